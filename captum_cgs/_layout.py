@@ -1,0 +1,155 @@
+"""Turn inputs of any layout into one row of cells, feature by feature and then by time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from numbers import Integral
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+TimeDim = int | tuple[int | None, ...] | None
+
+ADD_BATCH_AXIS = "The batch axis must come first; for one series pass inputs[None]."
+BATCH_FIRST = (
+    "The batch axis must come first. For a model that takes (time, batch, features), pass "
+    "inputs.transpose(0, 1) with time_dim=1 and wrap it: lambda x: model(x.transpose(0, 1)), "
+    "with the batch first in its output too."
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One input tensor's layout, less its batch axis."""
+
+    shape: tuple[int, ...]
+    time_dim: int | None  # counted with the batch axis; None for static values
+
+    @property
+    def steps(self) -> int:
+        return 1 if self.time_dim is None else self.shape[self.time_dim - 1]
+
+    @property
+    def cells(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def feature_shape(self) -> tuple[int, ...]:
+        return tuple(size for axis, size in enumerate(self.shape, 1) if axis != self.time_dim)
+
+    @property
+    def features(self) -> int:
+        return prod(self.feature_shape)
+
+    def to_grid(self, tensor: Tensor) -> Tensor:
+        """(batch, *shape) as (batch, features, steps)."""
+        if self.time_dim is not None:
+            tensor = tensor.movedim(self.time_dim, -1)
+        return tensor.reshape(len(tensor), self.features, self.steps)
+
+    def from_cells(self, cells: Tensor) -> Tensor:
+        """(batch, cells) as (batch, *shape)."""
+        if self.time_dim is None:
+            return cells.reshape(len(cells), *self.shape)
+        return cells.reshape(len(cells), *self.feature_shape, self.steps).movedim(-1, self.time_dim)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The layout of all the input tensors. Features are numbered through them in order."""
+
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def of(cls, tensors: Sequence[Tensor], time_dim: TimeDim) -> "Layout":
+        shapes = [tuple(tensor.shape) for tensor in tensors]
+        axes = _time_axes(shapes, time_dim)
+        return cls(tuple(Part(shape[1:], axis) for shape, axis in zip(shapes, axes, strict=True)))
+
+    @property
+    def cells(self) -> int:
+        return sum(part.cells for part in self.parts)
+
+    @cached_property
+    def steps(self) -> NDArray[np.int64]:
+        """The number of steps of each feature."""
+        return np.repeat([part.steps for part in self.parts], [part.features for part in self.parts])
+
+    @cached_property
+    def feature_of_cell(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self.steps)), self.steps)
+
+    @cached_property
+    def step_of_cell(self) -> NDArray[np.int64]:
+        return np.arange(self.cells) - (self.steps.cumsum() - self.steps)[self.feature_of_cell]
+
+    def flatten(self, tensors: Sequence[Tensor]) -> Tensor:
+        grids = (part.to_grid(tensor) for part, tensor in zip(self.parts, tensors, strict=True))
+        return torch.cat([grid.flatten(1) for grid in grids], 1)
+
+    def unflatten(self, cells: Tensor) -> tuple[Tensor, ...]:
+        pieces = cells.split([part.cells for part in self.parts], 1)
+        return tuple(part.from_cells(piece) for part, piece in zip(self.parts, pieces, strict=True))
+
+    def checked_names(self, feature_names: Iterable[object] | None) -> tuple[str, ...]:
+        if feature_names is None:
+            return self._default_names()
+        names = (feature_names,) if isinstance(feature_names, str) else tuple(map(str, feature_names))
+        if len(names) != len(self.steps):
+            raise ValueError(
+                f"feature_names has {len(names)} name(s), but inputs has {len(self.steps)} feature(s). "
+                "Give one for each, through all the input tensors in order; check time_dim too."
+            )
+        return names
+
+    def _default_names(self) -> tuple[str, ...]:
+        return tuple(
+            (f"input {number}, " if len(self.parts) > 1 else "") + f"feature {index if len(index) > 1 else sum(index)}"
+            for number, part in enumerate(self.parts)
+            for index in np.ndindex(part.feature_shape)
+        )
+
+
+def _time_axes(shapes: list[tuple[int, ...]], time_dim: TimeDim) -> list[int | None]:
+    if isinstance(time_dim, tuple | list):
+        if len(time_dim) != len(shapes):
+            raise ValueError(
+                f"time_dim is {time_dim}, but inputs holds {len(shapes)} tensor(s). "
+                "Give one axis for each, or None for a tensor without time."
+            )
+        return [
+            None if axis is None else _checked_axis(shape, axis) for shape, axis in zip(shapes, time_dim, strict=True)
+        ]
+    if len(shapes) > 1 and (time_dim is None or len({len(shape) for shape in shapes}) > 1):
+        raise ValueError(
+            f"time_dim is {time_dim}, which leaves doubt for inputs of shapes {shapes}. Give one axis "
+            "for each tensor, and None for static values, as in time_dim=(1, None)."
+        )
+    return [_checked_axis(shape, _only_axis(shape) if time_dim is None else time_dim) for shape in shapes]
+
+
+def _only_axis(shape: tuple[int, ...]) -> int:
+    long_axes = [axis for axis, size in enumerate(shape) if axis and size > 1]
+    if len(long_axes) > 1:
+        readings = "; ".join(
+            f"time_dim={axis} reads it as {shape[axis]} steps of {prod(shape[1:]) // shape[axis]} features"
+            for axis in long_axes
+        )
+        raise ValueError(
+            f"inputs has shape {shape}, so its time axis is in doubt: {readings}. Pass time_dim=1 for "
+            "(batch, time, features) or time_dim=-1 for (batch, features, time)."
+        )
+    return long_axes[0] if long_axes else -1
+
+
+def _checked_axis(shape: tuple[int, ...], axis: object) -> int:
+    if isinstance(axis, bool) or not isinstance(axis, Integral):
+        raise TypeError(f"time_dim is {axis!r}; expected an integer, or a tuple with one for each input.")
+    if len(shape) < 2 or not -len(shape) <= int(axis) < len(shape):
+        raise ValueError(f"inputs has shape {shape}, with no time axis at time_dim={axis}. {ADD_BATCH_AXIS}")
+    if int(axis) % len(shape) == 0:
+        raise ValueError(f"time_dim={axis} is the first axis of inputs of shape {shape}. {BATCH_FIRST}")
+    return int(axis) % len(shape)

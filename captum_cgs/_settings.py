@@ -1,0 +1,53 @@
+"""The method's settings, checked once."""
+
+from dataclasses import dataclass
+
+from captum_cgs import _checks
+from captum_cgs._choose_objective import ObjectiveSetting, checked_objective
+from captum_cgs._layout import TimeDim
+from captum_cgs.search import Search
+from captum_cgs.search._presets import checked_search
+
+MAX_EVALS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    time_dim: TimeDim
+    area: float
+    objective: ObjectiveSetting
+    strip_length: tuple[int, int] | None
+    max_evals: int | None
+    search: Search
+    seed: int
+
+    @classmethod
+    def checked(
+        cls,
+        time_dim: TimeDim,
+        area: float,
+        objective: ObjectiveSetting,
+        strip_length: tuple[int, int] | None,
+        max_evals: int | None,
+        search: Search | str | None,
+        seed: int,
+    ) -> "Settings":
+        return cls(
+            time_dim,
+            _checks.share("area", area),
+            checked_objective(objective),
+            None if strip_length is None else _checked_lengths(strip_length),
+            None if max_evals is None else _checks.whole_number("max_evals", max_evals, most=MAX_EVALS),
+            checked_search(search),
+            _checks.whole_number("seed", seed, 0),
+        )
+
+
+def _checked_lengths(strip_length: object) -> tuple[int, int]:
+    expected = f"strip_length is {strip_length!r}; expected (shortest, longest) in steps, such as (2, 6)."
+    if not isinstance(strip_length, tuple | list) or len(strip_length) != 2:
+        raise TypeError(expected)
+    shortest, longest = (_checks.whole_number("an end of strip_length", end) for end in strip_length)
+    if shortest > longest:
+        raise ValueError(expected)
+    return shortest, longest

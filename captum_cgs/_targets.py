@@ -1,0 +1,57 @@
+"""Read Captum's `target` argument. This is the one module that imports Captum's private helpers."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from captum._utils.common import _select_targets
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def checked_target(target: Any, samples: int) -> Any:
+    """`target` in plain Python values, but for a tensor with a label at each step."""
+    if isinstance(target, Tensor | np.ndarray | np.generic):
+        labels = torch.as_tensor(target).detach().cpu()
+        if labels.is_floating_point() and not (labels == labels.round()).all():
+            raise TypeError("target holds fractions; expected integer indices into the model's output.")
+        labels = labels.long()
+        if labels.numel() == 1:
+            return labels.item()
+        target = labels.flatten().tolist() if labels.numel() == len(labels) else labels
+    elif isinstance(target, list):
+        target = [checked_target(entry, 1) for entry in target]
+    elif not (target is None or isinstance(target, int | tuple)):
+        raise TypeError(
+            f"target is {target!r}; expected an integer, a tuple of integers, or a list or tensor "
+            "with one entry for each sample."
+        )
+    if isinstance(target, list | Tensor) and len(target) != samples:
+        raise ValueError(f"target has {len(target)} entries for {samples} samples; expected one for each.")
+    return target
+
+
+def selected_outputs(target: Any, shape: tuple[int, ...], class_axis: int) -> NDArray[np.int64]:
+    """For each sample, the flat indices of the outputs that `target` selects from a batch of `shape`."""
+    indices = torch.arange(prod(shape[1:])).reshape(shape[1:] or (1,)).expand(shape[0], *(shape[1:] or (1,)))
+    try:
+        if isinstance(target, Tensor):
+            if target.shape != indices.select(class_axis, 0).shape:
+                raise IndexError("labels for each step must match the output, less its class axis")
+            selected = indices.gather(class_axis, target.unsqueeze(class_axis))
+        else:
+            selected = _select_targets(indices, target)
+    except (AssertionError, IndexError, RuntimeError, TypeError) as error:
+        shown = f"a tensor of shape {tuple(target.shape)}" if isinstance(target, Tensor) else f"{target!r:.80}"
+        if prod(shape[1:]) == 1:
+            remedy = 'Leave target out, or for a binary classifier pass objective="cross_entropy" and labels 0 or 1.'
+        else:
+            remedy = (
+                f"Expected indices below {shape[1:]}, one for each axis after the batch: "
+                "an integer or a tuple for all samples, or a list with one for each sample."
+            )
+        raise ValueError(f"target is {shown}, but the model's output has shape {shape}. {remedy}") from error
+    if selected.numel() == 0:
+        raise ValueError(f"target is {target!r:.80}, which selects nothing from an output of shape {shape}.")
+    return selected.reshape(shape[0], -1).numpy()

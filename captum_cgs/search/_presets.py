@@ -1,0 +1,70 @@
+"""The two settings of the generation loop."""
+
+from functools import partial
+
+from captum_cgs.search._exhaustive import Exhaustive
+from captum_cgs.search._genetic import CellularGA, Neighbourhood, anyone, moore, von_neumann
+from captum_cgs.search._guided import Guided
+from captum_cgs.search._loop import Search
+from captum_cgs.search._operators import Crossover, Mutation, Translation
+from captum_cgs.search._screening import Screening
+
+_NEIGHBOURHOODS = {"moore": moore, "von_neumann": von_neumann}
+_ABLATIONS = ("no_strips", "no_grid", "no_translation")
+
+
+def guided() -> Search:
+    """The default search, which learns from every row."""
+    return Search((Exhaustive(), Screening(), Guided()))
+
+
+def paper(
+    *,
+    generations: int = 100,
+    strips: int | None = None,
+    grid: tuple[int, int] = (10, 10),
+    neighbourhood: str | Neighbourhood = "moore",
+    crossover: float = 0.7,
+    mutation: float = 0.1,
+    translation: float = 0.1,
+    ablation: str | None = None,
+) -> Search:
+    """Algorithm 1 of the CGS-Mask paper.
+
+    Args:
+        generations: How many follow the random first one.
+        strips: Strips in each mask. By default, as many of middling length as fill the area.
+        grid: Rows and columns of the grid, whose edges wrap around.
+        neighbourhood: "moore", "von_neumann", or a function like those of the same names.
+        crossover, mutation, translation: The chance of each operator, together at most 1.
+        ablation: "no_strips" (single steps), "no_grid" (any mate) or "no_translation".
+    """
+    if ablation not in (None, *_ABLATIONS):
+        raise ValueError(f"ablation is {ablation!r}; expected None or one of {_ABLATIONS}.")
+    if not callable(neighbourhood):
+        if neighbourhood not in _NEIGHBOURHOODS:
+            raise ValueError(f"neighbourhood is {neighbourhood!r}; expected one of {tuple(_NEIGHBOURHOODS)}.")
+        neighbourhood = _NEIGHBOURHOODS[neighbourhood]
+    stage = CellularGA(
+        generations,
+        grid,
+        anyone if ablation == "no_grid" else neighbourhood,
+        (Crossover(crossover), Mutation(mutation), Translation(0 if ablation == "no_translation" else translation)),
+        strips,
+        single_steps=ablation == "no_strips",
+    )
+    return Search((stage,), typical_rows=grid[0] * grid[1] * (generations + 1))
+
+
+_BY_NAME = {"guided": guided, "paper": paper} | {f"paper_{name}": partial(paper, ablation=name) for name in _ABLATIONS}
+
+
+def checked_search(search: object) -> Search:
+    if isinstance(search, Search):
+        return search
+    if search is None or (isinstance(search, str) and search in _BY_NAME):
+        return _BY_NAME[search or "guided"]()
+    raise ValueError(
+        f"search is {search!r}; expected one of {tuple(_BY_NAME)}, or a Search such as "
+        "captum_cgs.search.paper(generations=200)."
+    )

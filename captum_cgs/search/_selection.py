@@ -1,0 +1,112 @@
+"""Turn a gain for each unit into a mask of a few strips."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from captum_cgs.search._space import Masks, Singles, Space
+
+_LONGEST_CHAIN = 1024  # steps in one pass of the dynamic programme, which loops in Python
+_TINY = np.float32(1e-30)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Fill the area with the units that gain most, at a price for each edge.
+
+    Area has a price too: the gain of the last cell that fits. An edge costs `edge_cells` such cells,
+    so edges are free while area is to spare. Masks with under `cells_per_edge` cells of the area for
+    each edge are chosen again at a higher price.
+    """
+
+    edge_cells: float = 0.5
+    cells_per_edge: float = 3.0
+    free_edges: int = 9
+
+    def __call__(self, space: Space, gains: Singles, bold: int = 0) -> Masks:
+        """A mask for each row of `gains`. The first `bold` rows try free edges first."""
+        if not space.unit_costs:
+            gains = np.divide(gains, space.cost, dtype=np.float32)
+        stretch = max(1.0, space.steps / 100) ** 0.5  # long series read best with longer strips
+        allowance = max(self.free_edges, space.area / (self.cells_per_edge * stretch))
+        fitting = int(np.clip(space.area / space.cost.mean(), 1, len(space)))
+        smooth = _smoothed(space, gains)
+        top = np.maximum(np.partition(smooth, -fitting, axis=1)[:, -fitting:], 0)
+        cell_price, mean_gain = top[:, :1], top.mean(1, keepdims=True)
+        edge_price = np.float32(self.edge_cells * stretch) * cell_price
+        edge_price[:bold] = 0
+
+        masks = np.empty(gains.shape, bool)
+        rows = np.arange(len(gains))
+        for floor in (0.15, 0.35, None):
+            worth = _worth(space, gains[rows] - cell_price[rows], edge_price[rows]) + cell_price[rows]
+            masks[rows] = _fill(space, worth, smooth[rows])
+            rows = rows[space.count_edges(masks[rows]) > allowance]
+            if floor is None or not len(rows):
+                break
+            edge_price = np.maximum(2 * edge_price, np.float32(floor * stretch) * mean_gain)
+        return masks
+
+
+def _smoothed(space: Space, gains: Singles) -> Singles:
+    if space.steps == 1:
+        return gains
+    smooth = gains.copy()
+    smooth[:, 1:] += gains[:, :-1]
+    smooth[:, :-1] += gains[:, 1:]
+    return np.multiply(smooth, np.float32(1 / 3), out=smooth)
+
+
+def _worth(space: Space, net: Singles, edge_price: Singles) -> Singles:
+    """The best total with each unit in the mask, less the best with it out, by a pass in each direction."""
+    (rows, units), steps = net.shape, min(space.steps, _LONGEST_CHAIN)
+    chains = -(-units // steps)
+    padded, linked = np.zeros((rows, chains * steps), np.float32), np.zeros(chains * steps, np.float32)
+    padded[:, :units], linked[:units] = net, space.linked
+
+    # Time first, then direction, so that each step below is three calls on contiguous memory.
+    totals, bounds = np.empty((2, steps, 2, rows, chains), np.float32)
+    totals[:, 0] = forward = padded.reshape(rows, chains, steps).transpose(2, 0, 1)
+    totals[:, 1] = totals[::-1, 0]
+    np.multiply(linked.reshape(chains, steps).T[:, None], edge_price, out=bounds[:, 0])
+    bounds[1:, 1] = bounds[:0:-1, 0]
+    carried = np.empty_like(totals[0])
+    for before, total, low, high in zip(totals, totals[1:], -bounds[1:], bounds[1:], strict=False):
+        np.maximum(before, low, out=carried)
+        np.minimum(carried, high, out=carried)
+        total += carried
+    worth = totals[:, 0] + totals[::-1, 1] - forward
+    return worth.transpose(1, 2, 0).reshape(rows, -1)[:, :units]
+
+
+def _fill(space: Space, worth: Singles, smooth: Singles) -> Masks:
+    if (shortest := space.shortest) > 1:
+        worth = _window_worth(space, worth, shortest)
+    useful = worth > _TINY
+    # All the units of a strip can be worth the same; keep those that gain most.
+    order = worth + np.float32(1e-3) * smooth if shortest == 1 else worth
+    if space.unit_costs and shortest == 1:
+        if space.area >= len(space):
+            return useful
+        masks = order > np.partition(order, -space.area - 1, axis=1)[:, -space.area - 1, None]
+        if (masks.sum(1) >= np.minimum(useful.sum(1), space.area)).all():
+            return masks & useful
+    ranked = np.argsort(-order, axis=1, kind="stable")
+    cost = np.where(space.cost <= space.area, space.cost, 0)[ranked]
+    masks = np.empty(worth.shape, bool)
+    np.put_along_axis(masks, ranked, (cost.cumsum(1) <= space.area) & (cost > 0), 1)
+    return space.without_short_runs(masks & useful)
+
+
+def _window_worth(space: Space, worth: Singles, length: int) -> Singles:
+    """For each unit, the mean worth of the best strip of `length` that covers it."""
+    first, stop = space.stretches
+    starts = np.maximum(np.minimum(np.arange(len(space)), stop - length), first)
+    stops = np.minimum(starts + length, stop)
+    sums = np.pad(
+        np.maximum(worth, -np.abs(worth.max(1, keepdims=True)) / length**2).cumsum(1, np.float64), ((0, 0), (1, 0))
+    )
+    means = ((sums[:, stops] - sums[:, starts]) / (stops - starts)).astype(np.float32)
+    opens = np.where(np.arange(len(space)) + length <= stop, means, -np.inf)
+    return np.maximum(means, ndimage.maximum_filter1d(opens, length, mode="nearest", origin=(length - 1) // 2))

@@ -1,0 +1,124 @@
+"""The caller's tensors, model and random state stay as they were, in any mode and after any failure."""
+
+import copy
+import random
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+import planted
+import pytest
+import torch
+
+from captum_cgs import CGSMaskAttribution
+
+
+def attribute(model, x=None, **settings):
+    return CGSMaskAttribution(model, time_dim=-1, **settings).attribute(planted.series() if x is None else x)
+
+
+def random_state():
+    return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
+
+
+def half_trained():
+    model = planted.network().train()
+    model[0].eval()
+    return model
+
+
+def assert_untouched(model, original):
+    assert [module.training for module in model.modules()] == [module.training for module in original.modules()]
+    torch.testing.assert_close(model.state_dict(), original.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: m.forward, lambda m: lambda x: m(x), partial])
+def test_a_module_in_training_mode_is_explained_as_in_eval_mode(wrap):
+    model = half_trained()
+    original = copy.deepcopy(model)
+    assert torch.equal(attribute(wrap(model)), attribute(planted.network()))
+    assert_untouched(model, original)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, RuntimeError])
+@pytest.mark.parametrize("calls", [1, 6])
+def test_a_failure_leaves_the_model_and_random_state(failure, calls):
+    model, countdown = half_trained(), iter(range(calls - 1))
+    original, state = copy.deepcopy(model), random_state()
+
+    def failing(x):
+        torch.rand(1), np.random.rand(), random.random()  # noqa: NPY002
+        output = model(x)
+        if next(countdown, None) is None:
+            raise failure
+        return output
+
+    with pytest.raises(failure):
+        attribute(failing)
+    assert_untouched(model, original)
+    assert random_state() == state
+
+
+def test_a_model_that_writes_to_its_inputs_harms_nothing():
+    x, baselines, scale = planted.series(), torch.zeros(2, 3, 40), torch.ones(2)
+    cgs = CGSMaskAttribution(lambda x, scale: planted.model(x.mul_(2)) * scale.add_(1), time_dim=-1)
+    assert torch.equal(cgs.attribute(x, baselines, None, scale), planted.truth())
+    assert torch.equal(x, planted.series())
+    assert (baselines.sum(), scale.sum()) == (0, 2)
+
+
+@pytest.mark.parametrize("mode", [nullcontext, torch.no_grad, torch.inference_mode, partial(torch.autocast, "cpu")])
+def test_any_mode(mode):
+    weights = planted.truth(1).flatten()[:, None].requires_grad_()
+
+    def model(x):
+        assert not torch.is_grad_enabled()
+        return x.flatten(1) @ weights
+
+    with mode():
+        assert torch.equal(attribute(model), planted.truth())
+
+
+def test_another_default_dtype():
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert torch.equal(attribute(planted.model), planted.truth())
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_two_threads_share_a_model_in_training_mode():
+    model, both_inside = half_trained(), threading.Barrier(2)
+    original = copy.deepcopy(model)
+
+    def explain(max_evals):
+        waits = iter([both_inside.wait])
+
+        def forward(x):
+            output = model(x)
+            next(waits, lambda _: None)(30)
+            return output
+
+        return attribute(forward, max_evals=max_evals)
+
+    with ThreadPoolExecutor(2) as pool:
+        _, longer = pool.map(explain, [20, 300])
+    assert torch.equal(longer, attribute(planted.network(), max_evals=300))
+    assert_untouched(model, original)
+
+
+def test_a_mask_does_not_depend_on_the_rest_of_the_batch():
+    def model(x):
+        return (x.cumsum(2) / 9).sin().sum(2)
+
+    x = planted.series(20)
+    assert torch.equal(attribute(model, x, max_evals=80)[[19, 3]], attribute(model, x[[19, 3]], max_evals=80))
+
+
+def test_importing_loads_no_lightning():
+    check = "import sys, captum_cgs; sys.exit(any(m in sys.modules for m in ('lightning', 'torchmetrics')))"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
