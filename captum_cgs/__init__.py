@@ -2,8 +2,8 @@
 
 from captum_cgs import baselines, search
 from captum_cgs._attribution import CGSMaskAttribution
-from captum_cgs._batch import PerSample
 from captum_cgs._explanation import Explanation, Strip
+from captum_cgs._extra_args import PerSample
 
 __all__ = ["CGSMaskAttribution", "Explanation", "PerSample", "Strip", "baselines", "search"]
 __version__ = "0.1.0"

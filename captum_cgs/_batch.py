@@ -2,16 +2,16 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from captum_cgs import _checks
+from captum_cgs._extra_args import ExtraArgs
 from captum_cgs._layout import Layout, TimeDim
 
 MAX_CELLS = 2_000_000
@@ -22,17 +22,6 @@ Baselines = Baseline | tuple[Baseline, ...]
 
 
 @dataclass(frozen=True)
-class PerSample:
-    """Marks a dict, list or tuple in `additional_forward_args` whose tensors hold a row for each sample.
-
-    The model receives the same container, with those rows matched to the rows that it is given.
-    Without the mark a container reaches the model unchanged, as in Captum.
-    """
-
-    value: Any
-
-
-@dataclass(frozen=True)
 class Batch:
     """The samples to explain. Each tuple has an entry for each input tensor, of that tensor's shape."""
 
@@ -40,7 +29,7 @@ class Batch:
     baselines: tuple[Tensor, ...]
     maskable: tuple[Tensor, ...]
     groups: tuple[Tensor, ...] | None
-    extra_args: tuple[object, ...]
+    extra_args: ExtraArgs
     layout: Layout
     is_tuple: bool
 
@@ -70,7 +59,7 @@ class Batch:
             each("baselines", baselines, _baseline),
             each("maskable", maskable, _maskable),
             None if feature_mask is None else each("feature_mask", feature_mask, _groups),
-            () if additional_forward_args is None else as_tuple(additional_forward_args),
+            ExtraArgs.of(() if additional_forward_args is None else as_tuple(additional_forward_args), len(tensors[0])),
             layout,
             isinstance(inputs, tuple),
         )
@@ -92,18 +81,22 @@ class Batch:
         )
         return masks if self.is_tuple else masks[0]
 
-    def extra_args_for(self, samples: Tensor) -> tuple[object, ...]:
-        """The extra arguments for a call whose rows belong to `samples`."""
+    def take(self, samples: Tensor) -> "Batch":
+        """A copy of some of the samples."""
+        return self._map(lambda tensor: tensor[samples], self.extra_args.take(samples))
 
-        def rows(value: Tensor) -> Tensor:
-            return value[samples] if value.ndim and len(value) == len(self) else value
+    def moved_to(self, device: torch.device) -> "Batch":
+        return self._map(lambda tensor: tensor.to(device), self.extra_args.moved_to(device))
 
-        def argument(value: object) -> object:
-            if isinstance(value, PerSample):
-                return tree_map_only(Tensor, rows, value.value)
-            return rows(value) if isinstance(value, Tensor) else value
-
-        return tuple(map(argument, self.extra_args))
+    def _map(self, function: Callable[[Tensor], Tensor], extra_args: ExtraArgs) -> "Batch":
+        return replace(
+            self,
+            inputs=tuple(map(function, self.inputs)),
+            baselines=tuple(map(function, self.baselines)),
+            maskable=tuple(map(function, self.maskable)),
+            groups=None if self.groups is None else tuple(map(function, self.groups)),
+            extra_args=extra_args,
+        )
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:

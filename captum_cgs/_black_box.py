@@ -62,7 +62,7 @@ class BlackBox:
 
     def _call(self, inputs: list[Tensor], samples: Tensor) -> Tensor:
         try:
-            result = self.forward_func(*inputs, *self.batch.extra_args_for(samples))
+            result = self.forward_func(*inputs, *self.batch.extra_args.for_call(samples))
         except Exception as error:
             shapes = ", ".join(str(tuple(tensor.shape)) for tensor in inputs)
             error.add_note(f"forward_func raised this for inputs of shape {shapes}. {ANY_ROWS}")

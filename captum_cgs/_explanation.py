@@ -58,6 +58,7 @@ class Explanation:
         inputs, baselines: The sample, and what replaces its masked cells.
         time_dims: Each input tensor's time axis, counted with the batch axis.
         feature_names: Through all the input tensors, in order.
+        label: The sample's true class, where a callback read one from its batch.
     """
 
     mask: Tensors
@@ -73,6 +74,7 @@ class Explanation:
     baselines: Tensors
     time_dims: tuple[int | None, ...]
     feature_names: tuple[str, ...]
+    label: str | None = None
 
     @cached_property
     def layout(self) -> Layout:

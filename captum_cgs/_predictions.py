@@ -9,6 +9,10 @@ from captum_cgs._black_box import ANY_ROWS, BlackBox
 from captum_cgs._layout import ADD_BATCH_AXIS
 
 
+class NonFiniteOutputError(ValueError):
+    """The model's state or the sample is at fault, and not a setting."""
+
+
 @dataclass(frozen=True)
 class Predictions:
     outputs: Tensor
@@ -29,7 +33,7 @@ def checked_predictions(box: BlackBox, max_evals: int) -> Predictions:
         raise
     broken = ~outputs.reshape(len(samples), -1).isfinite().all(1).cpu()
     if broken.any():
-        raise ValueError(
+        raise NonFiniteOutputError(
             f"forward_func returned NaN or infinity for the unmasked inputs of sample {int(samples[broken][0])}. "
             "Check the model's weights, and fill any missing values in inputs that it cannot take."
         )
@@ -69,7 +73,7 @@ def _lacks_batch_axis(box: BlackBox) -> bool:
     if others or inputs.ndim != 2:
         return False
     try:
-        output = box.forward_func(inputs[None].clone(), *box.batch.extra_args)
+        output = box.forward_func(inputs[None].clone(), *box.batch.extra_args.for_call(torch.arange(len(inputs))))
         return isinstance(output, Tensor) and (output.ndim == 0 or len(output) == 1)
     except Exception:
         return False

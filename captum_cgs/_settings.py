@@ -1,6 +1,6 @@
 """The method's settings, checked once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 
 from captum_cgs import _checks
 from captum_cgs._choose_objective import ObjectiveSetting, checked_objective
@@ -41,6 +41,18 @@ class Settings:
             checked_search(search),
             _checks.whole_number("seed", seed, 0),
         )
+
+    def described(self) -> dict[str, object]:
+        """The settings in plain values that are the same in every process and run."""
+        return {field.name: _described(getattr(self, field.name)) for field in fields(self)}
+
+
+def _described(value: object) -> object:
+    if is_dataclass(value) and not isinstance(value, type):
+        return {type(value).__name__: {field.name: _described(getattr(value, field.name)) for field in fields(value)}}
+    if isinstance(value, tuple | list):
+        return [_described(item) for item in value]
+    return getattr(value, "__qualname__", type(value).__qualname__) if callable(value) else value
 
 
 def _checked_lengths(strip_length: object) -> tuple[int, int]:

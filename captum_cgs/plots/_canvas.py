@@ -38,10 +38,14 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> tuple[Axes, Fig
     return ax, ax
 
 
+def short_label(name: str) -> str:
+    label = " ".join(name.split())
+    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+
+
 def label_rows(ax: Axes, names: Sequence[str]) -> None:
     """Name rows 0, 1, ... from the top. Names stay text: a dollar sign starts no formula."""
-    labels = [" ".join(name.split()) for name in names]
-    labels = [label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…" for label in labels]
+    labels = [short_label(name) for name in names]
     ax.set_yticks(range(len(labels)), labels, parse_math=False, usetex=False, fontsize=9)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

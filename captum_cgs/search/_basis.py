@@ -41,16 +41,17 @@ class Basis:
         time = (weights @ space.time) / np.maximum(weights.sum(1), 1e-30)
         self.time_bin = (time * _TIME_BINS).astype(int)
         self.feature = np.concatenate([np.repeat(np.arange(len(each)), each) for each in sizes])
+        self.patch = self.feature * _TIME_BINS + self.time_bin // 2
 
     def __len__(self) -> int:
         return len(self.amplitude)
 
     def at_knots(self, masks: Masks) -> Singles:
-        """(knots, rows): the change that each mask makes around each knot."""
-        return self._hats @ np.ascontiguousarray(masks.T, np.float32)
+        """(rows, knots): the change that each mask makes around each knot."""
+        return (self._hats @ np.ascontiguousarray(masks.T).astype(np.float32)).T
 
     def coordinates(self, at_knots: Singles) -> Singles:
-        return (self._root_t @ (self.amplitude * at_knots)).T
+        return (self._root_t @ np.multiply(self.amplitude, at_knots.T, order="C")).T
 
     def slopes(self, weights: Singles) -> Singles:
         """(knots, rows): the slopes that `weights` stand for, relative to the amplitude."""

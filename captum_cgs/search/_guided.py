@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from captum_cgs.search._archive import Archive
-from captum_cgs.search._selection import Selection
+from captum_cgs.search._selection import Selection, Selector
 from captum_cgs.search._space import Floats, Indices, Masks, Singles
 from captum_cgs.search._surrogate import Posterior, Surrogate
 
@@ -22,12 +22,23 @@ class Guided:
 
     surrogate: Surrogate = Surrogate()
     selection: Selection = Selection()
-    rows: int = 430
+    rows: int = 480
     population: int = 24
     niches: int = 3
     heat: tuple[float, float] = (1.3, 0.8)
-    loyalty: float = 1.0
+    loyalty: float = 0.5
     restarts: int = 5
+    fixed: bool = True
+    lmode: int = 1
+    lpow: float = 1
+    reheat: float = 0.3
+    optimism: float = 0
+    half: float = 0.5
+    stall: float = 0.002
+    more: float = 0.015
+    design: int = 2
+    greedy: int = 1
+    every: int = 3
 
     def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
         if not archive.space.change.any():
@@ -47,6 +58,7 @@ class _Climb:
     def __init__(self, settings: Guided, archive: Archive, rng: np.random.Generator, fresh: bool) -> None:
         self.settings, self.archive, self.rng = settings, archive, rng
         self.basis = settings.surrogate.basis(archive)
+        self.selector = Selector(settings.selection, archive.space)
         self.fresh = fresh
         self.first_row = len(archive) if fresh else 0
         self.eligible = np.array([0] if fresh else [0, archive.best])  # rows that a niche may centre on
@@ -56,7 +68,7 @@ class _Climb:
     def generations(self, rows: int) -> Iterator[Masks]:
         archive, settings = self.archive, self.settings
         size = int(np.clip(rows // 12, 6, settings.population))
-        weights = self.rng.standard_normal((2 * size, len(self.basis)), np.float32)
+        weights = (np.random.default_rng(0) if settings.fixed and not self.fresh else self.rng).standard_normal((settings.design * size, len(self.basis)), np.float32)
         gains = self.basis.gains(weights)
         if archive.start is not None and not self.fresh:
             gains += 2 * gains.std() * archive.best_mask
@@ -65,23 +77,25 @@ class _Climb:
         self._note_latest()
         posterior.observe(np.union1d(self.eligible, np.arange(self.first_row, len(archive))), archive.best)
 
-        planned, peaks = max(2, rows // size - 2), []
+        planned, peaks, boost = max(2, rows // size - settings.design), [], 1.0
         for generation in range(3 * planned):
             progress = min(generation / (planned - 1), 1)
-            niches = max(1, round(settings.niches * (1 - progress / 0.5)))
-            if generation % 3 == 0 and progress < 0.75:
+            niches = max(1, round(settings.niches * (1 - progress / settings.half)))
+            if generation % settings.every == 0 and progress < 0.75:
                 posterior.adapt()
             values, centres = self._niches(posterior.rows, niches)
             heat = np.full((len(centres), size // len(centres)), np.interp(progress, (0, 1), settings.heat), np.float32)
-            heat[:, 0] = 0
+            heat *= boost
+            heat[:, :settings.greedy] = 0
             gains = posterior.sample(values, centres, heat, self.rng)
             gains = self._loyal(gains, posterior.rows[centres], progress)
             known = len(archive)
             yield self._select(gains)
+            boost = max(1, boost * np.exp(settings.reheat * 4 * (0.85 - (len(archive) - known) / heat.size)))
             self._note_latest()
             posterior.observe(np.arange(known, len(archive)), self._summit())
             peaks.append(archive.scores[self._summit()])
-            if _stalled(peaks, progress):
+            if _stalled(peaks, progress, settings):
                 return
 
     def _summit(self) -> int:
@@ -90,20 +104,24 @@ class _Climb:
     def _niches(self, rows: Indices, niches: int) -> tuple[Floats, Indices]:
         """What each niche maximises at each row, and the position of its best row."""
         guide, reading = self.archive.guide, self.archive.reading(rows)
-        barred = np.where(np.isin(rows, self.eligible), 0, -np.inf)
+        barred = np.full(len(self.archive), -np.inf)
+        barred[self.eligible] = 0
+        barred = barred[rows]
         if niches == 1:
             summit = int((reading.scores + barred).argmax())
-            return guide.heights(reading, summit)[:, None], np.array([summit])
+            return guide.heights(reading, summit)[None], np.array([summit])
         goals = guide.goals(reading)
         reached = goals + barred[:, None]
-        leading = np.argsort(-reached.max(0), kind="stable")[:niches]
-        return goals[:, leading], reached[:, leading].argmax(0)
+        leading = np.argsort(-reached.max(0) - self.settings.optimism * goals.std(0), kind="stable")[:niches]
+        return goals[:, leading].T, reached[:, leading].argmax(0)
 
     def _loyal(self, gains: Singles, centres: Indices, progress: float) -> Singles:
         """Favour the units of each niche's best mask, more as the climb goes on."""
         masks = np.repeat(self.archive.masks(centres), len(gains) // len(centres), 0)
         inside = np.maximum((gains * masks).sum(1, keepdims=True), 0) / np.maximum(masks.sum(1, keepdims=True), 1)
-        bonus = self.settings.loyalty * progress * self.rng.random((len(gains), 1)) * inside
+        if self.settings.lmode == 1:
+            inside = 2 * gains.std(1, keepdims=True)
+        bonus = self.settings.loyalty * progress ** self.settings.lpow * self.rng.random((len(gains), 1)) * inside
         return gains + bonus.astype(np.float32) * masks
 
     def _select(self, gains: Singles) -> Masks:
@@ -114,7 +132,7 @@ class _Climb:
         if barred is not False:
             gains = np.where(barred, -np.abs(gains).max(), gains)
         portions = archive.space.in_portions(list(range(len(gains))))
-        return np.concatenate([self.settings.selection(archive.space, gains[rows]) for rows in portions])
+        return np.concatenate([self.selector(gains[rows]) for rows in portions])
 
     def _note_latest(self) -> None:
         """Admit the last generation as centres, and share the blame for NaN among its untried units."""
@@ -128,8 +146,8 @@ class _Climb:
             self.blame += (suspects / np.maximum(suspects.sum(1, keepdims=True), 1)).sum(0)
 
 
-def _stalled(peaks: list[float], progress: float) -> bool:
+def _stalled(peaks: list[float], progress: float, s) -> bool:
     def gained(generations: int, share: float) -> bool:
         return len(peaks) <= generations or peaks[-1] > peaks[-1 - generations] * (1 + share)
 
-    return not gained(3, 0.015) if progress >= 1 else progress > 0.6 and not gained(6, 0.002)
+    return not gained(3, s.more) if progress >= 1 else progress > 0.6 and not gained(6, s.stall)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from captum_cgs.search._archive import Archive
-from captum_cgs.search._selection import Selection
+from captum_cgs.search._selection import Selection, Selector
 from captum_cgs.search._space import Floats, Indices, Masks
 
 
@@ -77,8 +77,8 @@ class Screening:
         gains = np.full((len(effects), len(archive.space)), -1, np.float32)
         for finding, effect in zip(findings, effects.T / (np.abs(effects).max() or 1), strict=True):
             gains[:, finding.units] = effect[:, None] / len(finding.units)
-        plain = self.selection(archive.space, gains)
-        return np.concatenate([plain, Selection(0, 1e-9)(archive.space, gains)])
+        plain = Selector(self.selection, archive.space)(gains)
+        return np.concatenate([plain, Selector(Selection(0, 1e-9), archive.space)(gains)])
 
 
 def _mostly_ignored(archive: Archive, units: Indices, rng: np.random.Generator) -> Generator[Masks, None, bool]:

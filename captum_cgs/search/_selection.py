@@ -20,32 +20,47 @@ class Selection:
     each edge are chosen again at a higher price.
     """
 
-    edge_cells: float = 0.5
+    edge_cells: float = 0.25
     cells_per_edge: float = 3.0
-    free_edges: int = 9
+    free_edges: int = 10
 
-    def __call__(self, space: Space, gains: Singles, bold: int = 0) -> Masks:
-        """A mask for each row of `gains`. The first `bold` rows try free edges first."""
+    floor: float = 0.15
+    rate: float = 1.0
+    over: float = 0.15
+
+
+class Selector:
+    """A selection for one space. It carries the price of an edge from call to call, so one pass is mostly enough."""
+
+    def __init__(self, settings: Selection, space: Space) -> None:
+        self.space, self.settings = space, settings
+        stretch = max(1.0, space.steps / 100) ** 0.5  # long series read best with longer strips
+        self._edge_cells = settings.edge_cells * stretch
+        self._allowance = max(settings.free_edges, space.area / (settings.cells_per_edge * stretch))
+        self._fitting = int(np.clip(space.area / space.cost.mean(), 1, len(space)))
+        self._step = settings.floor * stretch
+        self._surcharge = 0.0  # for each edge, in mean gains of a masked cell
+
+    def __call__(self, gains: Singles) -> Masks:
+        """A mask for each row of `gains`."""
+        space = self.space
         if not space.unit_costs:
             gains = np.divide(gains, space.cost, dtype=np.float32)
-        stretch = max(1.0, space.steps / 100) ** 0.5  # long series read best with longer strips
-        allowance = max(self.free_edges, space.area / (self.cells_per_edge * stretch))
-        fitting = int(np.clip(space.area / space.cost.mean(), 1, len(space)))
         smooth = _smoothed(space, gains)
-        top = np.maximum(np.partition(smooth, -fitting, axis=1)[:, -fitting:], 0)
+        top = np.maximum(np.partition(smooth, -self._fitting, axis=1)[:, -self._fitting :], 0)
         cell_price, mean_gain = top[:, :1], top.mean(1, keepdims=True)
-        edge_price = np.float32(self.edge_cells * stretch) * cell_price
-        edge_price[:bold] = 0
 
-        masks = np.empty(gains.shape, bool)
-        rows = np.arange(len(gains))
-        for floor in (0.15, 0.35, None):
-            worth = _worth(space, gains[rows] - cell_price[rows], edge_price[rows]) + cell_price[rows]
-            masks[rows] = _fill(space, worth, smooth[rows])
-            rows = rows[space.count_edges(masks[rows]) > allowance]
-            if floor is None or not len(rows):
-                break
-            edge_price = np.maximum(2 * edge_price, np.float32(floor * stretch) * mean_gain)
+        def select(rows: slice | Masks, surcharge: float) -> Masks:
+            edge_price = self._edge_cells * cell_price[rows] + surcharge * mean_gain[rows]
+            worth = _worth(space, gains[rows] - cell_price[rows], edge_price) + cell_price[rows]
+            return _fill(space, worth, smooth[rows])
+
+        masks = select(slice(None), self._surcharge)
+        ragged = space.count_edges(masks) > self._allowance
+        if ragged.any():
+            masks[ragged] = select(ragged, 1.5 * self._surcharge + 2 * self._step)
+        excess = float(ragged.mean()) - self.settings.over
+        self._surcharge = min(max(self._surcharge + self.settings.rate * self._step * excess, 0), 2.5 * self._step)
         return masks
 
 

@@ -1,9 +1,12 @@
 """A Gaussian process that learns from every row what masking each unit would gain."""
 
 from dataclasses import dataclass
+from math import prod
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from captum_cgs.search._archive import Archive
 from captum_cgs.search._basis import Basis
@@ -25,68 +28,79 @@ class Surrogate:
     noise: float = 3e-4
     adaptation: float = 0.7  # how fast the prior follows the evidence on where effects lie
     feature_adaptation: float = 0.7
-    max_rows: int = 720
+    max_rows: int = 320
+    evid: int = 9
+    warp: float = 1
+    q: int = 40
+    hetero: float = 0
+    patch: float = 0
 
     def basis(self, archive: Archive) -> Basis:
         return Basis(archive.space, archive.relevance, self.knots, self.memory, self.unsigned, self.spread)
 
 
 class Posterior:
-    """The process given some rows of an archive. One factorisation serves all outputs and all niches.
-
-    Its algebra runs in torch: NumPy's BLAS has threads of its own, which would fight the model's.
-    """
+    """The process given some rows of an archive. One factorisation serves all outputs and all niches."""
 
     def __init__(self, prior: Surrogate, basis: Basis, archive: Archive, typical: Indices) -> None:
         self.prior, self.basis, self.archive = prior, basis, archive
-        self._typical = basis.at_knots(archive.masks(typical))
         self.rows = np.zeros(0, np.int64)
-        self._at_knots = np.zeros((len(basis), 0), np.float32)
+        self._typical = self._knot_values(typical)
         self._evidence: tuple[Singles, Singles] | None = None
+        self._at_knots, self._points = np.empty((2, prior.max_rows, len(basis)), np.float32)
+        self._norms = np.empty(prior.max_rows, np.float32)
+        # The inverse of the kernel's Cholesky factor: new rows extend it, and every solve is a product.
+        self._whiten = np.zeros((prior.max_rows, prior.max_rows))
         self._refit()
 
     def observe(self, rows: Indices, keep_near: int) -> None:
         """Add rows. When there are too many, forget those farthest from the row `keep_near`."""
         rows = rows[np.isfinite(self.archive.scores[rows])]
-        blocks = [self.basis.at_knots(self.archive.masks(rows[i : i + 64])) for i in range(0, len(rows), 64)]
-        known = len(self.rows)
-        self.rows, self._at_knots = np.append(self.rows, rows), np.hstack([self._at_knots, *blocks])
-        if len(self.rows) > self.prior.max_rows:
-            points = self.basis.coordinates(self._at_knots)
-            centre = self.basis.coordinates(self.basis.at_knots(self.archive.masks(np.array([keep_near]))))
-            distance = np.where(self.rows == keep_near, -1, np.square(points - centre).sum(1))
-            kept = np.sort(np.argsort(distance)[: self.prior.max_rows * 2 // 3])
-            self.rows, self._at_knots = self.rows[kept], self._at_knots[:, kept]
-            self._refit()
-        elif blocks:
-            self._extend(self._at_knots[:, known:])
+        if not len(rows):
+            return
+        known, at_knots = len(self.rows), self._knot_values(rows)
+        self.rows = np.append(self.rows, rows)
+        if len(self.rows) <= self.prior.max_rows:
+            self._at_knots[known : len(self.rows)] = at_knots
+            self._extend(known)
+            return
+        at_knots = np.concatenate([self._at_knots[:known], at_knots])
+        offsets = self.basis.coordinates(at_knots - self._knot_values(np.array([keep_near])))
+        distance = np.where(self.rows == keep_near, -1, np.square(offsets).sum(1))
+        kept = np.sort(np.argsort(distance)[: self.prior.max_rows * 2 // 3])
+        self.rows, self._at_knots[: len(kept)] = self.rows[kept], at_knots[kept]
+        self._refit()
 
     def sample(self, values: Floats, centres: Indices, heat: Singles, rng: np.random.Generator) -> Singles:
         """Gains near a centre, for each of (niches, draws) temperatures: 0 is the mean, 1 a posterior draw.
 
-        `values` is (rows, niches), and `centres` holds each niche's position among the rows.
+        `values` is (niches, rows), and `centres` holds each niche's position among the rows.
         """
-        (niches, draws), points = heat.shape, self._points
-        centre = points[centres]
-        distance = (self._norms[centres, None] + self._norms - 2 * (centre @ points.T)).clamp(min=0).sqrt().numpy()
-        near = np.exp(-np.sqrt(3) / self.prior.reach * distance)[:, None].astype(np.float32)
+        count, (niches, draws) = len(self.rows), heat.shape
+        points, norms, whiten = self._points[:count], self._norms[:count], self._whiten[:count, :count]
+        centre = points[centres, None]
+        drawn = _unit_noise((niches, draws, points.shape[1]), rng)
+        products = _product(np.concatenate([centre, drawn], 1), points.T)
+        distance = np.sqrt(np.maximum(norms[centres, None, None] + norms - 2 * products[:, :1], 0))
+        near = np.exp(distance * (-(3**0.5) / self.prior.reach))
 
         # The slope at a centre covaries with row i as (near + linear) * points[i] - near * centre.
-        drawn = torch.from_numpy(rng.standard_normal((niches, draws, points.shape[1]), np.float32))
-        imagined = (near + _LINEAR) * (drawn @ points.T).numpy() - near * (drawn @ centre[..., None]).numpy()
-        imagined += self.prior.noise**0.5 * rng.standard_normal(imagined.shape, np.float32)
-        values = values.T - values.T[np.arange(niches), centres][:, None]
-        values = values / (np.abs(values).max(1, keepdims=True) + 1e-300)
-        targets = np.concatenate([values[:, None], imagined], 1)
-        dual = self._solve(targets.reshape(-1, len(points))).reshape(targets.shape)
-        weights = torch.from_numpy(((near + _LINEAR) * dual).astype(np.float32)) @ points
-        weights = weights.numpy() - (near * dual).sum(2, keepdims=True).astype(np.float32) * centre[:, None].numpy()
+        at_centre = products[np.arange(niches), 1:, centres][..., None]
+        imagined = (near + _LINEAR) * products[:, 1:] - near * at_centre
+        imagined += self.prior.noise**0.5 * _unit_noise(imagined.shape, rng)
+        values = values - values[np.arange(niches), centres, None]
+        if self.prior.warp:
+            scale = self.prior.warp * np.sort(np.abs(values), 1)[:, min(count // 4, self.prior.q), None] + 1e-300
+            values = np.arcsinh(values / scale)
+        values /= np.abs(values).max(1, keepdims=True) + 1e-300
+        white = _product(np.concatenate([values[:, None], imagined], 1), whiten.T)
+        white[:, 0] /= np.sqrt(np.square(white[:, 0]).mean(1, keepdims=True) * _SLOPE) + 1e-300
+        dual = _product(white, whiten).astype(np.float32)
+        weights = _product((near + _LINEAR) * dual, points) - (near * dual).sum(2, keepdims=True) * centre
 
-        spread = np.sqrt(_SLOPE * np.maximum((values * dual[:, 0]).mean(1), 0))
-        spread = np.where(spread > 0, spread, 1).astype(np.float32)[:, None, None]
-        mean, explained = weights[:, :1] / spread, weights[:, 1:] / np.float32(_SLOPE)
-        self._evidence = mean[0], explained[0]
-        return self.basis.gains((mean + heat[..., None] * (drawn.numpy() - explained)).reshape(niches * draws, -1))
+        mean, explained = weights[:, :1], weights[:, 1:] / _SLOPE
+        self._evidence = mean[:self.prior.evid, 0], explained[:self.prior.evid].reshape(-1, points.shape[1])
+        return self.basis.gains((mean + heat[..., None] * (drawn - explained)).reshape(niches * draws, -1))
 
     def adapt(self) -> None:
         """Raise the prior where the fitted slopes are larger than chance would make them, and lower it elsewhere."""
@@ -98,42 +112,57 @@ class Posterior:
             (basis.time_bin, self.prior.adaptation, 0.2),
             (basis.feature, self.prior.feature_adaptation, 0.2),
             (basis.channel, self.prior.adaptation, 0.02),
+            (basis.patch, self.prior.patch, 0.2),
         ):
             sizes = np.maximum(np.bincount(groups), 1)
             seen, expected = (np.bincount(groups, each) / sizes / each.mean() + floor for each in (fitted, chance))
             basis.amplitude *= ((seen / expected) ** (rate / 2)).astype(np.float32)[groups, None]
         self._refit()
 
+    def _far(self, known, count):
+        sc = self.archive.scores[self.rows]
+        return np.square(self._points[known:count] - self._points[sc.argmax()]).sum(1) ** 2 * (count > 200)
+
+    def _knot_values(self, rows: Indices) -> Singles:
+        portions = self.archive.space.in_portions(rows.tolist())
+        return np.concatenate([self.basis.at_knots(self.archive.masks(np.array(some))) for some in portions])
+
     def _refit(self) -> None:
         self.basis.amplitude /= np.sqrt(np.square(self.basis.coordinates(self._typical)).sum(1).mean()) or 1
-        self._points = torch.zeros((0, len(self.basis)), dtype=torch.float32, device="cpu")
-        self._norms = self._points.new_zeros(0)
-        self._factor = self._points.new_zeros((0, 0), dtype=torch.float64)
         if len(self.rows):
-            self._extend(self._at_knots)
+            self._extend(0)
 
-    def _extend(self, at_knots: Singles) -> None:
-        """Grow the Cholesky factor by a block, which costs far less than a new one."""
-        new, known = torch.from_numpy(self.basis.coordinates(at_knots)), len(self._points)
-        self._points = torch.cat([self._points, new])
-        products = (new @ self._points.T).numpy()
-        norms = products[:, known:].diagonal().copy()
-        self._norms = torch.cat([self._norms, torch.from_numpy(norms)])
+    def _extend(self, known: int) -> None:
+        """Factorise the rows from `known` on, which costs far less than starting again."""
+        count = len(self.rows)
+        self._points[known:count] = self.basis.coordinates(self._at_knots[known:count])
+        products = _product(self._points[known:count], self._points[:count].T)
+        self._norms[known:count] = norms = products[:, known:].diagonal()
         reach = self.prior.reach / 3**0.5
-        distance = np.sqrt(np.maximum(norms[:, None] + self._norms.numpy() - 2 * products, 0)) / reach
-        kernel = torch.from_numpy((1 + distance) * np.exp(-distance) * reach**2 + _LINEAR * products).double()
+        distance = np.sqrt(np.maximum(norms[:, None] + self._norms[:count] - 2 * products, 0)) / reach
+        kernel = ((1 + distance) * np.exp(-distance) * reach**2 + _LINEAR * products).astype(np.float64)
 
-        left = torch.linalg.solve_triangular(self._factor.T, kernel[:, :known], upper=True, left=False)
-        corner = kernel[:, known:] - left @ left.T
+        whiten = self._whiten[:known, :known]
+        left = _product(kernel[:, :known], whiten.T)
         # Rounding grows with a row's norm, and so must the noise that keeps the kernel positive.
-        corner.diagonal().add_(self.prior.noise * (1 + self._norms[known:] / 4))
-        root, failed = torch.linalg.cholesky_ex(corner)
-        if failed:
-            root = corner.diagonal().abs().add(1).sqrt().diag()
-        factor = kernel.new_zeros((len(self._points),) * 2)
-        factor[:known, :known], factor[known:, :known], factor[known:, known:] = self._factor, left, root
-        self._factor = factor
+        corner = kernel[:, known:] - _product(left, left.T) + np.diag(self.prior.noise * (1 + norms / 4) + self.prior.hetero * self._far(known, count))
+        self._whiten[known:count, known:count] = inverse = _inverse_root(corner)
+        self._whiten[known:count, :known] = _product(-inverse, _product(left, whiten))
 
-    def _solve(self, targets: Floats) -> Floats:
-        half = torch.linalg.solve_triangular(self._factor.T, torch.from_numpy(targets), upper=True, left=False)
-        return torch.linalg.solve_triangular(self._factor, half, upper=False, left=False).numpy()
+
+def _inverse_root(covariance: Floats) -> Floats:
+    root, failed = torch.linalg.cholesky_ex(torch.from_numpy(covariance))
+    if failed:  # rounding won after all; these rows then count for nothing
+        return np.zeros_like(covariance)
+    return torch.linalg.solve_triangular(root, torch.from_numpy(np.eye(len(root))), upper=False).numpy()
+
+
+def _product(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """A matrix product in torch: NumPy's BLAS has threads of its own, which would fight the model's."""
+    rows = first.reshape(prod(first.shape[:-1]), len(second))
+    return torch.mm(torch.from_numpy(rows), torch.from_numpy(second)).numpy().reshape(*first.shape[:-1], -1)
+
+
+def _unit_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Singles:
+    """Uniform with variance 1. Only sums of many are used, so it serves as normal noise at a fifth of the cost."""
+    return (rng.random(shape, np.float32) - 0.5) * 12**0.5

@@ -1,0 +1,131 @@
+"""Pictures for loggers, drawn with Pillow: matplotlib would take longer than the search."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from captum_cgs._explanation import Explanation
+from captum_cgs.plots._canvas import FAINT, INK, SALIENT, SERIES, short_label
+from captum_cgs.plots._strips import MAX_LANES, lane_lines, shown_features, value_range
+
+_WIDTH, _LINE = 480, 15  # of the plotted area, and of a line of text
+_TITLE_LINES = 3
+_OVERSAMPLING = 2
+
+
+def mask_picture(explanation: Explanation) -> Image.Image:
+    """A pixel for each cell, a row for each feature: white where salient, black elsewhere."""
+    rows = explanation.by_feature(explanation.mask)
+    pixels = np.zeros((len(rows), max(map(len, rows))), np.uint8)
+    for target, row in zip(pixels, rows, strict=True):
+        target[: len(row)] = 255 * row
+    return Image.fromarray(pixels)
+
+
+class SeriesPicture:
+    """One sample's series under its strips. The series stays the same, so it is drawn once."""
+
+    def __init__(self) -> None:
+        self._features: list[int] = []
+
+    def __call__(self, explanation: Explanation) -> Image.Image:
+        if (features := shown_features(explanation)) != self._features:
+            self._features = features
+            self._draw_series(explanation)
+        picture, frame = self._background.copy(), self._frame
+        step_width = _WIDTH / int(explanation.layout.steps.max())
+        for strip in explanation.strips:
+            if strip.feature in features:
+                box = frame.box(features.index(strip.feature), strip.start * step_width, strip.stop * step_width)
+                picture.paste(self._shaded.crop(box), box)
+        label = "" if explanation.label is None else f"Label: {short_label(explanation.label)}. "
+        frame.title(picture, label + explanation.summary)
+        return picture
+
+    def _draw_series(self, explanation: Explanation) -> None:
+        self._frame = frame = _Frame([explanation.feature_names[feature] for feature in self._features])
+        everything = explanation.by_feature(explanation.inputs)
+        series, steps = [everything[feature] for feature in self._features], int(explanation.layout.steps.max())
+        size = np.array([_WIDTH, frame.lane * len(series)])
+        ink = Image.new("L", tuple(size * _OVERSAMPLING))
+        pen = ImageDraw.Draw(ink)
+        for line in lane_lines(series, [value_range(values) for values in series]):
+            points = (line + 0.5) / [steps, len(series)] * size * _OVERSAMPLING
+            for piece in np.split(points, np.flatnonzero(~np.isfinite(points[:, 1]))):
+                pen.line(piece[np.isfinite(piece[:, 1])].ravel().tolist(), 255, _OVERSAMPLING + 1)
+        ink = ink.reduce(_OVERSAMPLING)
+        self._background = frame.blank("step", {(step + 0.5) / steps: step for step in _ticks(steps)})
+        self._shaded = Image.blend(self._background, Image.new("RGB", self._background.size, SALIENT), 0.55)
+        for layer in (self._background, self._shaded):
+            layer.paste(SERIES, (frame.left, frame.top), ink)
+
+
+def shares_picture(names: Sequence[str], steps: list[int], shares: list[list[float]]) -> Image.Image:
+    """A row for each feature and a column for each explanation, darker where more of the masks lie."""
+    table = np.array(shares).T
+    shown = np.sort(np.argsort(-table.max(1), kind="stable")[:MAX_LANES])
+    frame = _Frame([names[feature] for feature in shown])
+    picture = frame.blank("global step", {(i + 0.5) / len(steps): steps[i] for i in _ticks(len(steps))})
+    colours = mpl.colormaps["Blues"](table[shown] / (table.max() or 1), bytes=True)[..., :3]
+    heat = Image.fromarray(colours).resize((_WIDTH, frame.lane * len(shown)), Image.Resampling.NEAREST)
+    picture.paste(heat, (frame.left, frame.top))
+    leader = int(table[:, -1].argmax())
+    now = f" Now {short_label(names[leader])} leads, with {table[leader, -1]:.0%}." if table[leader, -1] else ""
+    frame.title(picture, f"Each feature's share of the masks, from 0% (white) to {table.max():.0%} (darkest).{now}")
+    return picture
+
+
+class _Frame:
+    """A title on top, a named lane for each feature, and an axis below."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = [short_label(name) for name in names]
+        self.lane = int(np.clip(300 // len(names), _LINE, 70))
+        self.left = 14 + max(_text(name).width for name in ["global step", *self.names])
+        self.top = _TITLE_LINES * _LINE + 6
+
+    def box(self, lane: int, left: float, right: float) -> tuple[int, int, int, int]:
+        top, start = self.top + lane * self.lane, self.left + round(left)
+        return start, top + 1, max(self.left + round(right), start + 1), top + self.lane
+
+    def blank(self, axis: str, ticks: dict[float, int]) -> Image.Image:
+        bottom = self.top + self.lane * len(self.names)
+        picture = Image.new("RGB", (self.left + _WIDTH + 20, bottom + _LINE + 8), "white")
+        for lane, name in enumerate(self.names):
+            top = self.top + lane * self.lane
+            picture.paste(INK, (self.left - 7 - _text(name).width, top + (self.lane - _LINE) // 2), _text(name))
+            picture.paste("#DDDDDD", (self.left, top + self.lane, self.left + _WIDTH, top + self.lane + 1))
+        picture.paste(FAINT, (self.left - 12 - _text(axis).width, bottom + 4), _text(axis))
+        for place, value in ticks.items():
+            text = _text(str(value))
+            picture.paste(FAINT, (self.left + round(place * _WIDTH) - text.width // 2, bottom + 4), text)
+        return picture
+
+    def title(self, picture: Image.Image, text: str) -> None:
+        lines = textwrap.wrap(text, picture.width // 7, max_lines=_TITLE_LINES)
+        for number, line in enumerate(lines):
+            left = 6
+            for word in map(_text, line.split()):  # words recur, so few are rendered anew
+                picture.paste(INK, (left, 3 + number * _LINE), word)
+                left += word.width + 4
+
+
+def _ticks(count: int) -> list[int]:
+    return np.unique(np.linspace(0, count - 1, 6).round().astype(int)).tolist()
+
+
+@lru_cache(maxsize=256)
+def _text(text: str) -> Image.Image:
+    stencil = Image.new("L", (int(_font().getlength(text)) + 1, _LINE))
+    ImageDraw.Draw(stencil).text((0, 0), text, 255, _font())
+    return stencil
+
+
+@lru_cache(maxsize=1)
+def _font() -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 12)

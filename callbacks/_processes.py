@@ -1,0 +1,28 @@
+"""Talk between the processes of a run. Every process must make the same calls."""
+
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+from lightning.pytorch import Trainer
+
+Value = TypeVar("Value")
+
+_SHARDED = ("FSDPStrategy", "XLAFSDPStrategy", "ModelParallelStrategy")
+
+
+def from_all(trainer: Trainer, value: Value) -> list[Value]:
+    if trainer.world_size == 1 or not dist.is_initialized():
+        return [value]
+    values: list[Any] = [None] * trainer.world_size
+    dist.all_gather_object(values, value)
+    return values
+
+
+def refuse_sharded_models(trainer: Trainer) -> None:
+    """A sharded model needs all processes in every call, so searches of unequal length would hang."""
+    strategy = trainer.strategy
+    if any(kind.__name__ in _SHARDED for kind in type(strategy).__mro__) or getattr(strategy, "zero_stage_3", False):
+        raise ValueError(
+            f"strategy is {type(strategy).__name__}, which shards the model; captum-cgs needs a whole copy in "
+            'each process. Use strategy="ddp", or explain a checkpoint afterwards.'
+        )

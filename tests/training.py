@@ -1,0 +1,68 @@
+"""A small Lightning set-up, and readers of what it logs."""
+
+import io
+
+import lightning.pytorch as L
+import numpy as np
+import planted
+import torch
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils.data import DataLoader, TensorDataset
+
+
+class Steps:
+    """Works under either Lightning namespace. Only the planted strip is read, whatever the weights."""
+
+    def __init__(self):
+        super().__init__()
+        self.drop, self.head = torch.nn.Dropout(0.2), torch.nn.Linear(10, 3)
+        with torch.no_grad():
+            self.head.weight.copy_(torch.tensor([[0.3], [0], [-0.3]]))
+            self.head.bias.zero_()
+
+    def forward(self, x):
+        return self.head(self.drop(x[:, 1, 10:20]))
+
+    def training_step(self, batch):
+        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+
+    def validation_step(self, batch, batch_idx, dataloader_idx=0):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 1e-3)
+
+
+class Model(Steps, L.LightningModule):
+    pass
+
+
+def loader(samples=8, batch_size=4, seed=0, **settings):
+    return DataLoader(TensorDataset(planted.series(samples, seed), torch.arange(samples) % 3), batch_size, **settings)
+
+
+def trainer(folder, *callbacks, namespace=L, **settings):
+    quiet = {"enable_checkpointing": False, "enable_model_summary": False, "enable_progress_bar": False}
+    logger = namespace.loggers.TensorBoardLogger(folder, "", "", default_hp_metric=False)
+    defaults = {"max_epochs": 2, "accelerator": "cpu", "logger": logger, "default_root_dir": folder, **quiet}
+    return namespace.Trainer(callbacks=list(callbacks), **defaults | settings)
+
+
+class Events:
+    def __init__(self, folder):
+        self.events = EventAccumulator(str(folder), size_guidance={"images": 0, "scalars": 0}).Reload()
+        self.image_tags = set(self.events.Tags()["images"])
+
+    def scalars(self, tag):
+        return [event.value for event in self.events.Scalars(tag)]
+
+    def steps(self, tag):
+        return [event.step for event in (self.events.Images if tag in self.image_tags else self.events.Scalars)(tag)]
+
+    def images(self, tag):
+        return [np.asarray(Image.open(io.BytesIO(event.encoded_image_string))) for event in self.events.Images(tag)]
+
+
+def first(batch):
+    return batch[0]
