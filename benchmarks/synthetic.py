@@ -11,7 +11,12 @@ from torch import Tensor, nn
 from benchmarks.tasks import Task
 
 # The paper's strips and their lengths.
-KNOWN_TRUTH = {"rare feature": (14, (6, 10)), "rare time": (25, (3, 5)), "mixture": (45, (2, 8)), "random": (55, (1, 6))}
+KNOWN_TRUTH = {
+    "rare feature": (14, (6, 10)),
+    "rare time": (25, (3, 5)),
+    "mixture": (45, (2, 8)),
+    "random": (55, (1, 6)),
+}
 
 
 def autoregressive(*shape: int, seed: int = 0) -> Tensor:

@@ -69,11 +69,15 @@ class History:
 
         metrics = {"discreteness": edges, "entropy": entropy, "averaged_entropy": averaged, "aup": aup, "aur": aur}
         scalars = {name: float(metric.compute()) for name, metric in metrics.items() if metric.update_called}
-        return scalars | ({"overlap": fmean(overlaps)} if overlaps else {}) | {
-            "perturbation_error": fmean(why.score for why in explanations),
-            "area": fmean(why.area for why in explanations),
-            "rows": float(sum(why.rows for why in explanations)),
-        }
+        return (
+            scalars
+            | ({"overlap": fmean(overlaps)} if overlaps else {})
+            | {
+                "perturbation_error": fmean(why.score for why in explanations),
+                "area": fmean(why.area for why in explanations),
+                "rows": float(sum(why.rows for why in explanations)),
+            }
+        )
 
     def _add_column(self, step: int, explanations: list[Explanation]) -> None:
         cells = [0] * len(explanations[0].feature_names)

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import pytorch_lightning
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
 from captum_cgs import _checks
@@ -18,20 +17,22 @@ from captum_cgs._layout import TimeDim
 from captum_cgs._model_state import kept_random_state
 from captum_cgs._predictions import NonFiniteOutputError
 from captum_cgs._settings import Settings
-from captum_cgs.callbacks._explainer import Explainer
-from captum_cgs.callbacks._followed import Candidates, Group, choose
-from captum_cgs.callbacks._history import History
-from captum_cgs.callbacks._loggers import log_pictures, takes_pictures
-from captum_cgs.callbacks._peek import peek
-from captum_cgs.callbacks._pictures import SeriesPicture, mask_picture, shares_picture
-from captum_cgs.callbacks._processes import from_all, refuse_sharded_models
 from captum_cgs.search import Search
+
+from ._base import EitherCallback
+from ._explainer import Explainer
+from ._followed import Candidates, Group, choose
+from ._history import History
+from ._loggers import log_pictures, takes_pictures
+from ._peek import peek
+from ._pictures import SeriesPicture, mask_picture, shares_picture
+from ._processes import from_all, refuse_sharded_models
 
 MAX_SAMPLES = 256
 _TRIAL_ROWS = 4
 
 
-class CGSMaskCallback(Callback, pytorch_lightning.Callback):  # type: ignore[misc]
+class CGSMaskCallback(EitherCallback):
     """Explain the same few validation samples as training goes on, and log pictures and scalars.
 
     `time_dim`, `area`, `objective`, `strip_length`, `search` and `seed` are those of `CGSMaskAttribution`,
@@ -118,7 +119,13 @@ class CGSMaskCallback(Callback, pytorch_lightning.Callback):  # type: ignore[mis
             self._warn("CGSMaskCallback explains validation samples, but this run has no validation.")
 
     def on_validation_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
     ) -> None:
         loaders = len(trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches)
         if self.dataloader_idx >= loaders:
@@ -206,7 +213,9 @@ class CGSMaskCallback(Callback, pytorch_lightning.Callback):  # type: ignore[mis
         values = history.record(step, self.explanations, [found[key][1] for key in history.fingerprints])
 
         if any(map(takes_pictures, trainer.loggers)):
-            pictures = {"feature_shares": shares_picture(self.explanations[0].feature_names, history.steps, history.shares)}
+            pictures = {
+                "feature_shares": shares_picture(self.explanations[0].feature_names, history.steps, history.shares)
+            }
             for number, (why, series) in enumerate(zip(self.explanations, self._series, strict=True)):
                 pictures |= {f"mask/{number}": mask_picture(why), f"series/{number}": series(why)}
             log_pictures(trainer.loggers, {f"{self._prefix}/{tag}": each for tag, each in pictures.items()}, step)

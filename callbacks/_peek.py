@@ -23,5 +23,8 @@ def peek(trainer: Trainer, module: LightningModule, index: int, take: Callable[[
             stack.callback(generator.set_state, generator.get_state())
         for number, batch in enumerate(copy.copy(loader), 1):  # a copy, so that no persistent workers stay
             batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch), index)
-            if take(trainer.strategy.batch_to_device(batch, dataloader_idx=index)) or number >= trainer.num_val_batches[index]:
+            if (
+                take(trainer.strategy.batch_to_device(batch, dataloader_idx=index))
+                or number >= trainer.num_val_batches[index]
+            ):
                 return

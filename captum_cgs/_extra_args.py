@@ -44,7 +44,9 @@ class ExtraArgs:
         return tuple(value.value if isinstance(value, PerSample) else value for value in values)
 
     def take(self, samples: Tensor) -> "ExtraArgs":
-        return ExtraArgs(tuple(_inside(value, _Rows, lambda rows: _Rows(rows.tensor[samples])) for value in self.values))
+        return ExtraArgs(
+            tuple(_inside(value, _Rows, lambda rows: _Rows(rows.tensor[samples])) for value in self.values)
+        )
 
     def moved_to(self, device: torch.device) -> "ExtraArgs":
         """Move the tensors that are on another accelerator. Those on the CPU, such as lengths, stay there."""

@@ -7,12 +7,12 @@ from pathlib import Path
 import lightning as L
 import torch
 import ts_files
+from captum_cgs.callbacks import CGSMaskCallback
 from lightning.pytorch.loggers import TensorBoardLogger
 from small_model import Learner, quiet_trainer, small_network
 from torch.utils.data import DataLoader, Subset
 
 from captum_cgs import CGSMaskAttribution
-from captum_cgs.callbacks import CGSMaskCallback
 
 parser = argparse.ArgumentParser(description=__doc__)
 ts_files.add_options(parser)

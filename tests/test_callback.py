@@ -12,13 +12,12 @@ import planted
 import pytest
 import pytorch_lightning
 import torch
+from captum_cgs.callbacks import CGSMaskCallback
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
 from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from torch.utils.data import DataLoader
 from training import Events, Model, Steps, loader, trainer
-
-from captum_cgs.callbacks import CGSMaskCallback
 
 SCALARS = ["discreteness", "entropy", "averaged_entropy", "perturbation_error", "area", "rows", "seconds"]
 
@@ -42,12 +41,16 @@ def test_it_logs_pictures_and_scalars_at_global_step(tmp_path):
     watcher = callback(feature_names=["$a", "b\nc", "温度"], class_names=["x", "y", "z"])
     trainer(tmp_path, watcher).fit(Model(), loader(), loader())
     events = Events(tmp_path)
-    assert events.image_tags == {"cgs/feature_shares"} | {f"cgs/{kind}/{i}" for kind in ("mask", "series") for i in range(4)}
+    assert events.image_tags == {"cgs/feature_shares"} | {
+        f"cgs/{kind}/{i}" for kind in ("mask", "series") for i in range(4)
+    }
     for tag in [*events.image_tags, *(f"cgs/{name}" for name in SCALARS)]:
         assert events.steps(tag) == [2, 4]  # and nothing from the sanity check
     assert_planted_masks(tmp_path, 2)
     assert [events.scalars(f"cgs/{name}") for name in ("discreteness", "entropy", "overlap")] == [[2, 2], [0, 0], [1]]
-    assert [(why.objective, why.label) for why in watcher.explanations[:2]] == [("cross_entropy", name) for name in "xy"]
+    assert [(why.objective, why.label) for why in watcher.explanations[:2]] == [
+        ("cross_entropy", name) for name in "xy"
+    ]
 
 
 def test_the_mask_follows_when_the_model_changes_its_mind(tmp_path):

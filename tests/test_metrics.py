@@ -67,7 +67,11 @@ def test_an_update_after_a_reset_in_inference_mode():
 
 @pytest.mark.parametrize("kind", [MaskDiscreteness, MaskEntropy, MaskAUP, MaskAUR])
 def test_class_attributes_and_plot(kind):
-    assert (kind.higher_is_better, kind.is_differentiable, kind.full_state_update) == ("AU" in kind.__name__, False, False)
+    assert (kind.higher_is_better, kind.is_differentiable, kind.full_state_update) == (
+        "AU" in kind.__name__,
+        False,
+        False,
+    )
     ax = Figure().add_subplot()
     assert kind().plot(torch.tensor(0.5), ax)[1].lines
 

@@ -28,7 +28,11 @@ def calls(draw):
     options = {
         "time_dim": time_dim - draw(st.sampled_from([0, len(shape)])),
         "area": draw(st.sampled_from([0.02, 0.1, 0.35, 1])),
-        "objective": draw(st.sampled_from([None, "squared_error", "cross_entropy", lambda a, b: (a - b).abs().reshape(len(a), -1).sum(1)])),
+        "objective": draw(
+            st.sampled_from(
+                [None, "squared_error", "cross_entropy", lambda a, b: (a - b).abs().reshape(len(a), -1).sum(1)]
+            )
+        ),
         "strip_length": draw(st.sampled_from([None, None, (1, 1), (2, 3), (4, 4)])),
         "max_evals": draw(st.none() | st.integers(1, 200)),
         "search": draw(st.sampled_from([None, None, paper(generations=4, grid=(3, 2))])),

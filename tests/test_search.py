@@ -9,7 +9,7 @@ import torch
 
 from captum_cgs import CGSMaskAttribution
 from captum_cgs.search import Guided, Screening, Search, Selection, Space, anyone, moore, paper, von_neumann
-from captum_cgs.search._selection import _worth
+from captum_cgs.search._selection import Selector, _worth
 
 
 def random(*shape, seed=0):
@@ -47,7 +47,9 @@ def test_finds_the_brute_force_optimum(seed, steps, area, search):
     assert error(model, x, mask).item() == pytest.approx(optimum, rel=1e-4)
 
 
-@pytest.mark.parametrize(("features", "steps", "strips", "length"), [(20, 60, 12, 7), (1, 5000, 3, 90), (300, 50, 9, 20)])
+@pytest.mark.parametrize(
+    ("features", "steps", "strips", "length"), [(20, 60, 12, 7), (1, 5000, 3, 90), (300, 50, 9, 20)]
+)
 def test_finds_planted_strips_from_few_rows(features, steps, strips, length):
     rng, truth = np.random.default_rng(0), torch.zeros(1, features, steps)
     for start in rng.integers(steps - length, size=strips):
@@ -155,5 +157,5 @@ def test_the_dynamic_programme_matches_brute_force():
 def test_selection_covers_a_spike_with_a_strip_of_the_shortest_length():
     gains = np.zeros((1, 40), np.float32)
     gains[0, 19] = 1
-    (mask,) = Selection()(grid_space(2, 20, 4, (4, 6)), gains)
+    (mask,) = Selector(Selection(), grid_space(2, 20, 4, (4, 6)))(gains)
     assert np.flatnonzero(mask).tolist() == [16, 17, 18, 19]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import planted
 import torch
+from captum_cgs.callbacks import CGSMaskCallback
 from training import Model, loader, trainer
 
-from captum_cgs.callbacks import CGSMaskCallback
 from captum_cgs.metrics import MaskDiscreteness
 
 

@@ -16,14 +16,12 @@ class Basis:
     A second, coarser set of knots takes effects that ignore the change's sign, as an energy does.
     """
 
-    def __init__(
-        self, space: Space, relevance: Floats | None, knots: int, memory: float, unsigned: float, spread: float
-    ) -> None:
+    def __init__(self, space: Space, relevance: Floats | None, knots: int, memory: float, unsigned: float) -> None:
         units = np.flatnonzero(space.change if relevance is None else relevance)
         _, counts = np.unique(space.feature[units], return_counts=True)
         change = space.change[units]
         if relevance is None:
-            signed = _in_common_units(change, counts, spread)
+            signed = _in_common_units(change, counts)
             channels = [(signed, knots), (unsigned * np.abs(signed), knots // 3)]
         else:
             size = relevance[units] / relevance.max()
@@ -41,7 +39,6 @@ class Basis:
         time = (weights @ space.time) / np.maximum(weights.sum(1), 1e-30)
         self.time_bin = (time * _TIME_BINS).astype(int)
         self.feature = np.concatenate([np.repeat(np.arange(len(each)), each) for each in sizes])
-        self.patch = self.feature * _TIME_BINS + self.time_bin // 2
 
     def __len__(self) -> int:
         return len(self.amplitude)
@@ -62,12 +59,11 @@ class Basis:
         return np.ascontiguousarray((self._hats_t @ (self.amplitude * self.slopes(weights))).T)
 
 
-def _in_common_units(change: Floats, counts: Indices, spread: float) -> Floats:
-    """Scale features so that none is over `spread` times the typical one, whatever its unit."""
+def _in_common_units(change: Floats, counts: Indices) -> Floats:
+    """Scale each feature's changes to a root mean square of 1, so that its unit does not count."""
     change = change / np.abs(change).max()
     size = np.sqrt(np.add.reduceat(change**2, counts.cumsum() - counts) / counts) + 1e-150
-    relative = np.clip(size / np.median(size), 1 / spread, spread)
-    return change * np.repeat(relative / size, counts)
+    return change / np.repeat(size, counts)
 
 
 def _hats(values: Floats, counts: Indices, total: int) -> tuple[sparse.coo_array, Indices]:

@@ -11,6 +11,8 @@ from captum_cgs.search._selection import Selection, Selector
 from captum_cgs.search._space import Floats, Indices, Masks, Singles
 from captum_cgs.search._surrogate import Posterior, Surrogate
 
+_NARROWED_AT = 0.6  # the share of a climb after which one niche is left
+
 
 @dataclass(frozen=True)
 class Guided:
@@ -22,23 +24,12 @@ class Guided:
 
     surrogate: Surrogate = Surrogate()
     selection: Selection = Selection()
-    rows: int = 480
+    rows: int = 470
     population: int = 24
-    niches: int = 3
-    heat: tuple[float, float] = (1.3, 0.8)
-    loyalty: float = 0.5
+    niches: int = 4
+    heat: tuple[float, float] = (1.3, 0.6)  # of the draws, at the start and the end of a climb
+    loyalty: float = 0.5  # how much a niche comes to favour the units of its best mask
     restarts: int = 5
-    fixed: bool = True
-    lmode: int = 1
-    lpow: float = 1
-    reheat: float = 0.3
-    optimism: float = 0
-    half: float = 0.5
-    stall: float = 0.002
-    more: float = 0.015
-    design: int = 2
-    greedy: int = 1
-    every: int = 3
 
     def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
         if not archive.space.change.any():
@@ -68,7 +59,10 @@ class _Climb:
     def generations(self, rows: int) -> Iterator[Masks]:
         archive, settings = self.archive, self.settings
         size = int(np.clip(rows // 12, 6, settings.population))
-        weights = (np.random.default_rng(0) if settings.fixed and not self.fresh else self.rng).standard_normal((settings.design * size, len(self.basis)), np.float32)
+        # The first design is the same for every seed, so that seeds set off in the same direction.
+        weights = (self.rng if self.fresh else np.random.default_rng(0)).standard_normal(
+            (2 * size, len(self.basis)), np.float32
+        )
         gains = self.basis.gains(weights)
         if archive.start is not None and not self.fresh:
             gains += 2 * gains.std() * archive.best_mask
@@ -77,25 +71,25 @@ class _Climb:
         self._note_latest()
         posterior.observe(np.union1d(self.eligible, np.arange(self.first_row, len(archive))), archive.best)
 
-        planned, peaks, boost = max(2, rows // size - settings.design), [], 1.0
+        planned, peaks, boost = max(2, rows // size - 2), [], 1.0
         for generation in range(3 * planned):
             progress = min(generation / (planned - 1), 1)
-            niches = max(1, round(settings.niches * (1 - progress / settings.half)))
-            if generation % settings.every == 0 and progress < 0.75:
+            if generation % 3 == 0 and progress < 0.75:
                 posterior.adapt()
+            niches = max(1, round(settings.niches * (1 - progress / _NARROWED_AT)))
             values, centres = self._niches(posterior.rows, niches)
-            heat = np.full((len(centres), size // len(centres)), np.interp(progress, (0, 1), settings.heat), np.float32)
-            heat *= boost
-            heat[:, :settings.greedy] = 0
-            gains = posterior.sample(values, centres, heat, self.rng)
-            gains = self._loyal(gains, posterior.rows[centres], progress)
+            temperature = boost * np.interp(progress, (0, 1), settings.heat)
+            heat = np.full((len(centres), size // len(centres)), temperature, np.float32)
+            heat[:, 0] = 0  # each niche also tries its best guess
+            gains = self._loyal(posterior.sample(values, centres, heat, self.rng), posterior.rows[centres], progress)
             known = len(archive)
             yield self._select(gains)
-            boost = max(1, boost * np.exp(settings.reheat * 4 * (0.85 - (len(archive) - known) / heat.size)))
+            # Draws that repeat earlier masks are too cold.
+            boost = max(1, boost * np.exp(1 - 1.2 * (len(archive) - known) / heat.size))
             self._note_latest()
             posterior.observe(np.arange(known, len(archive)), self._summit())
             peaks.append(archive.scores[self._summit()])
-            if _stalled(peaks, progress, settings):
+            if _stalled(peaks, progress):
                 return
 
     def _summit(self) -> int:
@@ -112,16 +106,13 @@ class _Climb:
             return guide.heights(reading, summit)[None], np.array([summit])
         goals = guide.goals(reading)
         reached = goals + barred[:, None]
-        leading = np.argsort(-reached.max(0) - self.settings.optimism * goals.std(0), kind="stable")[:niches]
+        leading = np.argsort(-reached.max(0), kind="stable")[:niches]
         return goals[:, leading].T, reached[:, leading].argmax(0)
 
     def _loyal(self, gains: Singles, centres: Indices, progress: float) -> Singles:
         """Favour the units of each niche's best mask, more as the climb goes on."""
         masks = np.repeat(self.archive.masks(centres), len(gains) // len(centres), 0)
-        inside = np.maximum((gains * masks).sum(1, keepdims=True), 0) / np.maximum(masks.sum(1, keepdims=True), 1)
-        if self.settings.lmode == 1:
-            inside = 2 * gains.std(1, keepdims=True)
-        bonus = self.settings.loyalty * progress ** self.settings.lpow * self.rng.random((len(gains), 1)) * inside
+        bonus = 2 * self.settings.loyalty * progress * self.rng.random((len(gains), 1)) * gains.std(1, keepdims=True)
         return gains + bonus.astype(np.float32) * masks
 
     def _select(self, gains: Singles) -> Masks:
@@ -146,8 +137,8 @@ class _Climb:
             self.blame += (suspects / np.maximum(suspects.sum(1, keepdims=True), 1)).sum(0)
 
 
-def _stalled(peaks: list[float], progress: float, s) -> bool:
+def _stalled(peaks: list[float], progress: float) -> bool:
     def gained(generations: int, share: float) -> bool:
         return len(peaks) <= generations or peaks[-1] > peaks[-1 - generations] * (1 + share)
 
-    return not gained(3, s.more) if progress >= 1 else progress > 0.6 and not gained(6, s.stall)
+    return not gained(3, 0.015) if progress >= 1 else progress > 0.6 and not gained(6, 0.002)

@@ -8,6 +8,7 @@ from scipy import ndimage
 from captum_cgs.search._space import Masks, Singles, Space
 
 _LONGEST_CHAIN = 1024  # steps in one pass of the dynamic programme, which loops in Python
+_RAGGED_SHARE = 0.15  # of the masks, that may need a second pass before the price of an edge rises
 _TINY = np.float32(1e-30)
 
 
@@ -24,21 +25,17 @@ class Selection:
     cells_per_edge: float = 3.0
     free_edges: int = 10
 
-    floor: float = 0.15
-    rate: float = 1.0
-    over: float = 0.15
-
 
 class Selector:
     """A selection for one space. It carries the price of an edge from call to call, so one pass is mostly enough."""
 
     def __init__(self, settings: Selection, space: Space) -> None:
-        self.space, self.settings = space, settings
+        self.space = space
         stretch = max(1.0, space.steps / 100) ** 0.5  # long series read best with longer strips
         self._edge_cells = settings.edge_cells * stretch
         self._allowance = max(settings.free_edges, space.area / (settings.cells_per_edge * stretch))
         self._fitting = int(np.clip(space.area / space.cost.mean(), 1, len(space)))
-        self._step = settings.floor * stretch
+        self._step = 0.15 * stretch
         self._surcharge = 0.0  # for each edge, in mean gains of a masked cell
 
     def __call__(self, gains: Singles) -> Masks:
@@ -59,8 +56,8 @@ class Selector:
         ragged = space.count_edges(masks) > self._allowance
         if ragged.any():
             masks[ragged] = select(ragged, 1.5 * self._surcharge + 2 * self._step)
-        excess = float(ragged.mean()) - self.settings.over
-        self._surcharge = min(max(self._surcharge + self.settings.rate * self._step * excess, 0), 2.5 * self._step)
+        excess = float(ragged.mean()) - _RAGGED_SHARE
+        self._surcharge = min(max(self._surcharge + self._step * excess, 0), 2.5 * self._step)
         return masks
 
 

@@ -23,20 +23,14 @@ class Surrogate:
     knots: int = 576
     memory: float = 0.08  # the share of a series over which slopes are alike
     unsigned: float = 0.15  # first guess at the weight of effects that ignore the sign of a change
-    spread: float = 1.0  # how far a feature's scale may count in its favour
     reach: float = 6.0  # how far a slope holds, in typical masks
     noise: float = 3e-4
     adaptation: float = 0.7  # how fast the prior follows the evidence on where effects lie
     feature_adaptation: float = 0.7
-    max_rows: int = 320
-    evid: int = 9
-    warp: float = 1
-    q: int = 40
-    hetero: float = 0
-    patch: float = 0
+    max_rows: int = 240
 
     def basis(self, archive: Archive) -> Basis:
-        return Basis(archive.space, archive.relevance, self.knots, self.memory, self.unsigned, self.spread)
+        return Basis(archive.space, archive.relevance, self.knots, self.memory, self.unsigned)
 
 
 class Posterior:
@@ -88,18 +82,14 @@ class Posterior:
         at_centre = products[np.arange(niches), 1:, centres][..., None]
         imagined = (near + _LINEAR) * products[:, 1:] - near * at_centre
         imagined += self.prior.noise**0.5 * _unit_noise(imagined.shape, rng)
-        values = values - values[np.arange(niches), centres, None]
-        if self.prior.warp:
-            scale = self.prior.warp * np.sort(np.abs(values), 1)[:, min(count // 4, self.prior.q), None] + 1e-300
-            values = np.arcsinh(values / scale)
-        values /= np.abs(values).max(1, keepdims=True) + 1e-300
+        values = _warped(values - values[np.arange(niches), centres, None])
         white = _product(np.concatenate([values[:, None], imagined], 1), whiten.T)
         white[:, 0] /= np.sqrt(np.square(white[:, 0]).mean(1, keepdims=True) * _SLOPE) + 1e-300
         dual = _product(white, whiten).astype(np.float32)
         weights = _product((near + _LINEAR) * dual, points) - (near * dual).sum(2, keepdims=True) * centre
 
         mean, explained = weights[:, :1], weights[:, 1:] / _SLOPE
-        self._evidence = mean[:self.prior.evid, 0], explained[:self.prior.evid].reshape(-1, points.shape[1])
+        self._evidence = mean[:, 0], explained.reshape(-1, points.shape[1])
         return self.basis.gains((mean + heat[..., None] * (drawn - explained)).reshape(niches * draws, -1))
 
     def adapt(self) -> None:
@@ -112,16 +102,11 @@ class Posterior:
             (basis.time_bin, self.prior.adaptation, 0.2),
             (basis.feature, self.prior.feature_adaptation, 0.2),
             (basis.channel, self.prior.adaptation, 0.02),
-            (basis.patch, self.prior.patch, 0.2),
         ):
             sizes = np.maximum(np.bincount(groups), 1)
             seen, expected = (np.bincount(groups, each) / sizes / each.mean() + floor for each in (fitted, chance))
             basis.amplitude *= ((seen / expected) ** (rate / 2)).astype(np.float32)[groups, None]
         self._refit()
-
-    def _far(self, known, count):
-        sc = self.archive.scores[self.rows]
-        return np.square(self._points[known:count] - self._points[sc.argmax()]).sum(1) ** 2 * (count > 200)
 
     def _knot_values(self, rows: Indices) -> Singles:
         portions = self.archive.space.in_portions(rows.tolist())
@@ -145,9 +130,16 @@ class Posterior:
         whiten = self._whiten[:known, :known]
         left = _product(kernel[:, :known], whiten.T)
         # Rounding grows with a row's norm, and so must the noise that keeps the kernel positive.
-        corner = kernel[:, known:] - _product(left, left.T) + np.diag(self.prior.noise * (1 + norms / 4) + self.prior.hetero * self._far(known, count))
+        corner = kernel[:, known:] - _product(left, left.T) + np.diag(self.prior.noise * (1 + norms / 4))
         self._whiten[known:count, known:count] = inverse = _inverse_root(corner)
         self._whiten[known:count, :known] = _product(-inverse, _product(left, whiten))
+
+
+def _warped(offsets: Floats) -> Floats:
+    """Compress values far from the centre's, which would otherwise drown the small differences near it."""
+    near = np.sort(np.abs(offsets), 1)[:, min(offsets.shape[1] // 4, 40), None]
+    warped = np.arcsinh(offsets / (near + 1e-300))
+    return warped / (np.abs(warped).max(1, keepdims=True) + 1e-300)
 
 
 def _inverse_root(covariance: Floats) -> Floats:
