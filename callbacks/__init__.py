@@ -1,5 +1,6 @@
 """Lightning callbacks: watch explanations during training, or explain a whole data set."""
 
+from ._dataset import explain_dataset
 from ._monitor import CGSMaskCallback
 
-__all__ = ["CGSMaskCallback"]
+__all__ = ["CGSMaskCallback", "explain_dataset"]

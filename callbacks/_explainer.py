@@ -1,4 +1,4 @@
-"""Explain the batches of a Lightning run. Both callbacks take their settings in this form."""
+"""Explain the batches of a Lightning run. The callback and `explain_dataset` hold their settings in this form."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Trainer
 from torch import Tensor
 
 from captum_cgs._batch import Baselines, Batch
@@ -14,6 +14,7 @@ from captum_cgs._black_box import BlackBox
 from captum_cgs._explain import explain_batch
 from captum_cgs._explanation import Explanation
 from captum_cgs._model_state import EvalMode, kept_random_state
+from captum_cgs._predictions import checked_predictions
 from captum_cgs._settings import Settings
 from captum_cgs._targets import checked_target
 
@@ -78,9 +79,9 @@ class Explainer:
             None if truth is None else checked.as_cells("true_masks", truth),
         )
 
-    def settled(self, module: LightningModule, samples: Samples) -> "Explainer":
+    def settled(self, trainer: Trainer, module: Any, samples: Samples) -> "Explainer":
         """Try the module on `samples`, and choose cross-entropy if their labels are its classes."""
-        with self._forward(module) as forward:
+        with self._forward(trainer, module) as forward:
             try:
                 output = BlackBox(forward, samples.batch, None).predict(torch.arange(1))
             except (NotImplementedError, TypeError) as error:
@@ -96,13 +97,19 @@ class Explainer:
             return replace(self, settings=replace(self.settings, objective="cross_entropy"))
         return self
 
+    def predict(self, trainer: Trainer, module: Any, samples: Samples) -> Tensor:
+        with self._forward(trainer, module) as forward:
+            return checked_predictions(BlackBox(forward, samples.batch, None), max_evals=1).outputs
+
     def limited_to(self, max_evals: int | None) -> "Explainer":
         return replace(self, settings=replace(self.settings, max_evals=max_evals))
 
-    def explain(self, module: LightningModule, samples: Samples, start: Tensor | None = None) -> list[Explanation]:
+    def explain(
+        self, trainer: Trainer, module: Any, samples: Samples, start: Tensor | None = None
+    ) -> list[Explanation]:
         batch = samples.batch
         names = batch.layout.checked_names(self.feature_names)
-        with self._forward(module) as forward:
+        with self._forward(trainer, module) as forward:
             results = explain_batch(
                 forward, self.settings, batch, samples.target, None, False, class_names=self.class_names, start=start
             )
@@ -114,17 +121,17 @@ class Explainer:
     def _label(self, samples: Samples, row: int) -> str | None:
         if samples.labels is None or samples.labels[row].numel() != 1:
             return None
-        label = int(samples.labels[row])
-        return str(self.class_names[label] if self.class_names and 0 <= label < len(self.class_names) else label)
+        label, names = int(samples.labels[row]), () if self.class_names is None else self.class_names
+        return str(names[label] if 0 <= label < len(names) else label)
 
     @contextmanager
-    def _forward(self, module: LightningModule) -> Iterator[Callable[..., Any]]:
+    def _forward(self, trainer: Trainer, module: Any) -> Iterator[Callable[..., Any]]:
         def forward(*args: Any) -> Any:
-            with module.trainer.precision_plugin.forward_context():  # hooks run outside Lightning's autocast
+            with trainer.precision_plugin.forward_context():  # hooks run outside Lightning's autocast
                 return module(*args) if self.forward_func is None else self.forward_func(module, *args)
 
-        with torch.no_grad(), kept_random_state([module.device]), EvalMode() as eval_mode:
-            eval_mode.hold(module)
+        device = trainer.strategy.root_device
+        with torch.no_grad(), kept_random_state([device]), EvalMode() as eval_mode, eval_mode.discovering(module):
             yield forward
 
     def _arguments(self, batch: Any) -> Mapping[str, Any]:

@@ -24,7 +24,8 @@ class Candidates:
         return len(held) >= self.count and set(self.wanted) <= set(held)
 
     def offer(self, samples: Samples) -> None:
-        held, kept = self._held(), {}
+        held = self._held()
+        kept: dict[str, int] = {}
         for row in range(len(samples)):
             room = len(held) + len(kept) < self.count
             if not room and not self.wanted:

@@ -47,9 +47,8 @@ class History:
         """Add the explanations of `fingerprints`, and return the scalars to log, as means over them."""
         # Only one process explains, so the metrics must not wait for the others.
         edges = MaskDiscreteness(explanations[0].time_dims, sync_on_compute=False)
-        entropy, averaged, aup, aur = (
-            metric(sync_on_compute=False) for metric in (MaskEntropy, MaskEntropy, MaskAUP, MaskAUR)
-        )
+        entropy, averaged = MaskEntropy(sync_on_compute=False), MaskEntropy(sync_on_compute=False)
+        aup, aur = MaskAUP(sync_on_compute=False), MaskAUR(sync_on_compute=False)
         overlaps = []
         for key, why, truth in zip(self.fingerprints, explanations, truths, strict=True):
             masks = tuple(mask[None] for mask in as_tuple(why.mask))

@@ -168,10 +168,10 @@ class CGSMaskCallback(EitherCallback):
         """Raise now whatever a wrong setting would raise later."""
         if self._explainer is None:
             samples = self._given.read(batch)
-            self._explainer = self._given.settled(module, samples)
+            self._explainer = self._given.settled(module.trainer, module, samples)
             with suppress(NonFiniteOutputError):
                 first = samples.take(range(min(self.num_samples, len(samples))))
-                self._explainer.limited_to(_TRIAL_ROWS).explain(module, first)
+                self._explainer.limited_to(_TRIAL_ROWS).explain(module.trainer, module, first)
 
     def _collect(self, module: LightningModule, batch: Any) -> bool:
         self._try_settings(module, batch)
@@ -206,7 +206,7 @@ class CGSMaskCallback(EitherCallback):
         explainer = self._explainer or self._given
         found: dict[str, tuple[Explanation, Tensor | None]] = {}
         for keys, samples in self._groups:
-            explanations = explainer.explain(module, samples, history.last_masks(keys))
+            explanations = explainer.explain(trainer, module, samples, history.last_masks(keys))
             truths = [None] * len(keys) if samples.true_cells is None else list(samples.true_cells)
             found |= zip(keys, zip(explanations, truths, strict=True), strict=True)
         self.explanations = [found[key][0] for key in history.fingerprints]

@@ -19,7 +19,7 @@ def peek(trainer: Trainer, module: LightningModule, index: int, take: Callable[[
     if not isinstance(loader, DataLoader):  # another iterable may not survive a second reader
         return
     with kept_random_state([module.device]), ExitStack() as stack:
-        for generator in {loader.generator, getattr(loader.sampler, "generator", None)} - {None}:
+        for generator in filter(None, (loader.generator, getattr(loader.sampler, "generator", None))):
             stack.callback(generator.set_state, generator.get_state())
         for number, batch in enumerate(copy.copy(loader), 1):  # a copy, so that no persistent workers stay
             batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch), index)

@@ -1,6 +1,7 @@
 """Talk between the processes of a run. Every process must make the same calls."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import torch.distributed as dist
 from lightning.pytorch import Trainer
@@ -16,6 +17,24 @@ def from_all(trainer: Trainer, value: Value) -> list[Value]:
     values: list[Any] = [None] * trainer.world_size
     dist.all_gather_object(values, value)
     return values
+
+
+def in_all(trainer: Trainer, function: Callable[[], Value]) -> list[Value]:
+    """Each process's result. If one of them raises, all do, so that none is left waiting."""
+    try:
+        own: Value | Exception = function()
+    except Exception as error:
+        own = error
+    results = []
+    for result in from_all(trainer, own):
+        if isinstance(result, Exception):
+            raise own if isinstance(own, Exception) else result
+        results.append(result)
+    return results
+
+
+def in_first(trainer: Trainer, function: Callable[[], Value]) -> Value:
+    return cast(Value, in_all(trainer, lambda: function() if trainer.is_global_zero else None)[0])
 
 
 def refuse_sharded_models(trainer: Trainer) -> None:

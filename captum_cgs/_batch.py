@@ -76,7 +76,7 @@ class Batch:
     def like_inputs(self, cells: list[Tensor]) -> Tensors:
         """Flat masks as contiguous floats, in the form that the inputs came in."""
         masks = tuple(
-            mask.to(like.device, like.dtype if like.is_floating_point() else torch.float32).contiguous()
+            mask.to(like.device, mask_dtype(like)).contiguous()
             for mask, like in zip(self.layout.unflatten(torch.stack(cells)), self.inputs, strict=True)
         )
         return masks if self.is_tuple else masks[0]
@@ -101,6 +101,10 @@ class Batch:
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
+
+
+def mask_dtype(inputs: Tensor) -> torch.dtype:
+    return inputs.dtype if inputs.is_floating_point() else torch.float32
 
 
 def checked_inputs(inputs: object) -> tuple[Tensor, ...]:

@@ -71,6 +71,10 @@ class CrossEntropy(Objective):
         sentence += f": {before[defended]:.3g} with the strips, {after[defended]:.3g} without them."
         return sentence + ("" if winner == defended else f" Then {name(winner)} leads, at {after[winner]:.3g}.")
 
+    def probabilities(self, output: Tensor) -> Floats:
+        """(steps, classes), from one output in any of the forms."""
+        return np.exp(_log_softmax(self._logits(as_floats(output[None]))))[0]
+
     @property
     def _classes(self) -> int:
         return self._log_p.shape[-1]

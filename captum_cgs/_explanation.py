@@ -1,5 +1,6 @@
 """One sample's mask, with the evidence for it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
@@ -58,7 +59,9 @@ class Explanation:
         inputs, baselines: The sample, and what replaces its masked cells.
         time_dims: Each input tensor's time axis, counted with the batch axis.
         feature_names: Through all the input tensors, in order.
-        label: The sample's true class, where a callback read one from its batch.
+        class_names: As they were given, or None.
+        label: The sample's true class, where its batch had one.
+        sample: Its index in the data set, where `explain_dataset` explained it.
     """
 
     mask: Tensors
@@ -74,7 +77,9 @@ class Explanation:
     baselines: Tensors
     time_dims: tuple[int | None, ...]
     feature_names: tuple[str, ...]
+    class_names: tuple[str, ...] | None = None
     label: str | None = None
+    sample: int | None = None
 
     @cached_property
     def layout(self) -> Layout:
@@ -96,7 +101,7 @@ class Explanation:
     def by_feature(self, values: Tensors) -> list[NDArray[np.float64]]:
         """Split `values`, which has the sample's shape, into a series for each of `feature_names`."""
         cells = self.layout.flatten([tensor.detach().cpu().double()[None] for tensor in as_tuple(values)])
-        return np.split(cells[0].numpy(), self.layout.steps.cumsum()[:-1])
+        return np.split(cells[0].numpy(), self.layout.first_cells[1:])
 
     @overload
     def plot(self, ax: None = None) -> "Figure": ...
@@ -123,3 +128,23 @@ class Explanation:
 
     def __repr__(self) -> str:
         return f"Explanation({len(self.strips)} strips, {self.objective} score {self.score:.4g}, {self.rows} rows)"
+
+
+def checked_explanation(name: str, value: object) -> Explanation:
+    if not isinstance(value, Explanation):
+        raise TypeError(
+            f"{name} is of type {type(value).__name__}; expected an Explanation, such as cgs.explain(inputs)[0]."
+        )
+    return value
+
+
+def numbered(explanations: Iterable[Explanation]) -> Iterator[tuple[int, Explanation]]:
+    """Each explanation with its index in the data set, or else with its place."""
+    if isinstance(explanations, str) or not isinstance(explanations, Iterable):
+        raise TypeError(
+            f"explanations is of type {type(explanations).__name__}; expected the list that explain returns, "
+            "or load_explanations(folder)."
+        )
+    for place, item in enumerate(explanations):
+        why = checked_explanation("an item of explanations", item)
+        yield place if why.sample is None else why.sample, why

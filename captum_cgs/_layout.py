@@ -79,12 +79,17 @@ class Layout:
         return np.repeat([part.steps for part in self.parts], [part.features for part in self.parts])
 
     @cached_property
+    def first_cells(self) -> NDArray[np.int64]:
+        """Where each feature begins."""
+        return self.steps.cumsum() - self.steps
+
+    @cached_property
     def feature_of_cell(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(len(self.steps)), self.steps)
 
     @cached_property
     def step_of_cell(self) -> NDArray[np.int64]:
-        return np.arange(self.cells) - (self.steps.cumsum() - self.steps)[self.feature_of_cell]
+        return np.arange(self.cells) - self.first_cells[self.feature_of_cell]
 
     def flatten(self, tensors: Sequence[Tensor]) -> Tensor:
         grids = (part.to_grid(tensor) for part, tensor in zip(self.parts, tensors, strict=True))

@@ -18,6 +18,7 @@ class EvalMode:
     """Holds modules in eval mode until it is left. It sets flags, as an overridden `train` may do more."""
 
     def __init__(self) -> None:
+        self.roots: list[nn.Module] = []
         self._modules: dict[int, nn.Module] = {}
 
     def __enter__(self) -> "EvalMode":
@@ -32,7 +33,8 @@ class EvalMode:
                 else:
                     module.training = training
 
-    def hold(self, root: nn.Module) -> None:
+    def _hold(self, root: nn.Module) -> None:
+        self.roots.append(root)
         with _lock:
             for module in root.modules():
                 # A frozen TorchScript module has no flag.
@@ -45,9 +47,8 @@ class EvalMode:
     @contextmanager
     def discovering(self, function: Callable[..., object]) -> Iterator[None]:
         """Hold the modules of `function`, even those that it hides in a closure and calls in this block."""
-        owner = getattr(function, "__self__", function)
-        if isinstance(owner, nn.Module):
-            self.hold(owner)
+        if (owner := module_behind(function)) is not None:
+            self._hold(owner)
             yield
             return
         thread = threading.get_ident()
@@ -55,10 +56,16 @@ class EvalMode:
         @torch.compiler.disable
         def on_call(module: nn.Module, _: object) -> None:
             if threading.get_ident() == thread and id(module) not in self._modules:
-                self.hold(module)
+                self._hold(module)
 
         with nn.modules.module.register_module_forward_pre_hook(on_call):
             yield
+
+
+def module_behind(function: object) -> nn.Module | None:
+    """The module that `function` is, or is a method of."""
+    owner = getattr(function, "__self__", function)
+    return owner if isinstance(owner, nn.Module) else None
 
 
 @contextmanager

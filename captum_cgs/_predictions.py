@@ -12,6 +12,16 @@ from captum_cgs._layout import ADD_BATCH_AXIS
 class NonFiniteOutputError(ValueError):
     """The model's state or the sample is at fault, and not a setting."""
 
+    def __init__(self, sample: int | str) -> None:
+        super().__init__(sample)
+        self.sample = sample
+
+    def __str__(self) -> str:
+        return (
+            f"forward_func returned NaN or infinity for the unmasked inputs of sample {self.sample}. "
+            "Check the model's weights, and fill any missing values in inputs that it cannot take."
+        )
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -33,10 +43,7 @@ def checked_predictions(box: BlackBox, max_evals: int) -> Predictions:
         raise
     broken = ~outputs.reshape(len(samples), -1).isfinite().all(1).cpu()
     if broken.any():
-        raise NonFiniteOutputError(
-            f"forward_func returned NaN or infinity for the unmasked inputs of sample {int(samples[broken][0])}. "
-            "Check the model's weights, and fill any missing values in inputs that it cannot take."
-        )
+        raise NonFiniteOutputError(int(samples[broken][0]))
     if max_evals < 3:
         return Predictions(outputs, torch.zeros(len(samples)), 1)
 

@@ -65,6 +65,7 @@ class Result:
             baselines=own(batch.baselines, self.sample),
             time_dims=tuple(part.time_dim for part in batch.layout.parts),
             feature_names=names,
+            class_names=None if class_names is None else tuple(map(str, class_names)),
         )
 
     def _strips(self, layout: Layout, names: tuple[str, ...]) -> tuple[Strip, ...]:

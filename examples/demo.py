@@ -7,12 +7,12 @@ from pathlib import Path
 import lightning as L
 import torch
 import ts_files
-from captum_cgs.callbacks import CGSMaskCallback
 from lightning.pytorch.loggers import TensorBoardLogger
 from small_model import Learner, quiet_trainer, small_network
 from torch.utils.data import DataLoader, Subset
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs.callbacks import CGSMaskCallback
 
 parser = argparse.ArgumentParser(description=__doc__)
 ts_files.add_options(parser)
@@ -28,9 +28,7 @@ names = {"feature_names": data.feature_names, "class_names": data.class_names}
 L.seed_everything(0, verbose=False)
 order = torch.randperm(len(data.test)).tolist()  # files are often sorted by class
 model = Learner(small_network(len(data.feature_names), data.outputs))
-callback = CGSMaskCallback(
-    time_dim=-1, batch_to_inputs=lambda batch: dict(zip(("inputs", "labels", "maskable"), batch, strict=True)), **names
-)
+callback = CGSMaskCallback(time_dim=-1, batch_to_inputs=ts_files.batch_to_inputs, **names)
 trainer = quiet_trainer(max_epochs=options.epochs, callbacks=[callback], logger=TensorBoardLogger(options.out, "logs"))
 trainer.fit(model, DataLoader(data.train, 16, shuffle=True), DataLoader(Subset(data.test, order), 64))
 measure = "val_accuracy" if data.class_names else "val_loss"

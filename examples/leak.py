@@ -10,10 +10,11 @@ from pathlib import Path
 import lightning as L
 import torch
 import ts_files
-from captum_cgs.callbacks import CGSMaskCallback
 from lightning.pytorch.loggers import TensorBoardLogger
 from small_model import Learner, quiet_trainer, small_network
 from torch.utils.data import DataLoader, TensorDataset
+
+from captum_cgs.callbacks import CGSMaskCallback
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("out/leak"))

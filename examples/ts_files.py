@@ -33,6 +33,12 @@ class Data:
         return 1 if self.class_names is None else len(self.class_names)
 
 
+def batch_to_inputs(batch: list[Tensor]) -> dict[str, Tensor]:
+    """Read a batch for captum-cgs, which then puts no strip on missing values or padding."""
+    inputs, labels, known = batch
+    return {"inputs": inputs, "labels": labels, "maskable": known}
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data",

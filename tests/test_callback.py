@@ -12,12 +12,13 @@ import planted
 import pytest
 import pytorch_lightning
 import torch
-from captum_cgs.callbacks import CGSMaskCallback
 from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
 from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from torch.utils.data import DataLoader
 from training import Events, Model, Steps, loader, trainer
+
+from captum_cgs.callbacks import CGSMaskCallback
 
 SCALARS = ["discreteness", "entropy", "averaged_entropy", "perturbation_error", "area", "rows", "seconds"]
 

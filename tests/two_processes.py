@@ -1,14 +1,18 @@
 """The programs that test_processes.py starts."""
 
 import json
+import os
+import signal
 import sys
 from pathlib import Path
 
 import planted
 import torch
-from captum_cgs.callbacks import CGSMaskCallback
+from lightning.pytorch.utilities import rank_zero_only
+from torch.utils.data import DataLoader, TensorDataset
 from training import Model, loader, trainer
 
+from captum_cgs.callbacks import CGSMaskCallback, explain_dataset
 from captum_cgs.metrics import MaskDiscreteness
 
 
@@ -23,6 +27,27 @@ class Reporting(Model):
 def watch(folder, strategy, samples):
     run = trainer(folder, CGSMaskCallback(time_dim=-1, num_samples=int(samples)), devices=2, strategy=strategy)
     run.fit(Reporting(), loader(), loader(5, 2))
+
+
+def explain(folder, devices, strategy="auto", die_at=0):
+    """Explain 11 samples, and note the calls of each process. With `die_at`, a process kills itself there."""
+    data = DataLoader(TensorDataset(planted.series(11), torch.arange(11) % 3), batch_size=2, shuffle=True)
+    settings = {"devices": int(devices), "strategy": strategy, "accelerator": "cpu", "enable_progress_bar": False}
+    found = explain_dataset(Counting(folder, int(die_at)), data, folder, time_dim=-1, max_evals=60, **settings)
+    assert len(found) == 11
+
+
+class Counting(torch.nn.Module):
+    def __init__(self, folder, die_at):
+        super().__init__()
+        self.net, self.folder, self.die_at = planted.network(), Path(folder), die_at
+
+    def forward(self, x):
+        with self.folder.with_suffix(f".rows{rank_zero_only.rank}").open("a") as log:
+            log.write("." * len(x))
+        if self.die_at and len(list(self.folder.glob("*.parquet"))) >= self.die_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return self.net(x)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from captum_cgs._explanation import Explanation
-from captum_cgs.plots._canvas import FAINT, INK, SALIENT, SERIES, axes_or_new, label_rows
+from captum_cgs._explanation import Explanation, checked_explanation
+from captum_cgs.plots._canvas import FAINT, INK, SALIENT, SERIES, axes_or_new, label_rows, set_title, whole_ticks
 
 Series = NDArray[np.float64]
 
@@ -23,14 +22,14 @@ def plot_strips(explanation: Explanation, ax: Axes | None = None) -> Figure | Ax
 
     Of more than 40 features, those with the strongest strips are shown.
     """
-    features = shown_features(explanation)
+    features = shown_features(checked_explanation("explanation", explanation))
     ax, drawn = axes_or_new(ax, 9, height_for(len(features)))
     series = explanation.by_feature(explanation.inputs)
     draw_lanes(ax, explanation, features, [series[feature] for feature in features])
     title = textwrap.fill(explanation.summary, 90)
     if len(features) < len(series):
         title += f"\nShowing {len(features)} of {len(series)} features."
-    ax.set_title(title, loc="left", fontsize=10, parse_math=False, usetex=False)
+    set_title(ax, title)
     return drawn
 
 
@@ -64,7 +63,7 @@ def draw_lanes(
     for feature, label in zip(features, ax.get_yticklabels(), strict=True):
         label.set(color=INK if feature in salient else FAINT, fontweight="bold" if feature in salient else "normal")
     ax.set_xlim(-0.5, steps - 0.5)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    whole_ticks(ax)
     ax.set_xlabel("step (salient strips are shaded; 1 is the strongest)", fontsize=9)
     ax.spines[["top", "right", "left"]].set_visible(False)
 

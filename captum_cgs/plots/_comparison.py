@@ -1,0 +1,70 @@
+"""Several methods' masks for one sample, side by side."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap
+from numpy.typing import NDArray
+
+from captum_cgs import _checks
+from captum_cgs._batch import Tensors, as_tuple
+from captum_cgs._explanation import Explanation, checked_explanation
+from captum_cgs.plots._canvas import (
+    INK,
+    SALIENT,
+    AnyFigure,
+    figure_or_new,
+    label_rows,
+    name_axes,
+    set_title,
+    short_label,
+    whole_ticks,
+)
+from captum_cgs.plots._strips import height_for, lane_lines, shown_features, value_range
+
+_SHADES = LinearSegmentedColormap.from_list("salience", ["white", SALIENT])
+
+
+def plot_comparison(
+    explanation: Explanation, others: Mapping[str, Tensors | Explanation], figure: AnyFigure | None = None
+) -> AnyFigure:
+    """The explanation's mask, and beside it other methods' masks or attributions for that sample, by name.
+
+    Attributions are shaded by their absolute value.
+    """
+    why = checked_explanation("explanation", explanation)
+    if not isinstance(others, Mapping):
+        raise TypeError(
+            f'others is of type {type(others).__name__}; expected a dict, as in {{"Occlusion": scores[0]}}.'
+        )
+    features = shown_features(why)
+    grids = [(str(name), _grid(why, name, values)[features]) for name, values in [("CGS-Mask", why), *others.items()]]
+    everything = why.by_feature(why.inputs)
+    series = [everything[feature] for feature in features]
+    lines = lane_lines(series, [value_range(values) for values in series])
+
+    figure = figure_or_new(figure, 1.5 + 3.6 * len(grids), height_for(len(features)))
+    panels = figure.subplots(1, len(grids), sharex=True, sharey=True, squeeze=False)[0]
+    for ax, (name, grid) in zip(panels, grids, strict=True):
+        ax.imshow(grid, _SHADES, vmin=0, vmax=np.nanmax(grid) or 1, aspect="auto", interpolation="nearest")
+        ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.7), autolim=False)
+        whole_ticks(ax)
+        name_axes(ax, "step")
+        ax.tick_params(axis="y", length=0)
+        set_title(ax, short_label(name))
+    label_rows(panels[0], [why.feature_names[feature] for feature in features])
+    return figure
+
+
+def _grid(why: Explanation, name: object, values: Tensors | Explanation) -> NDArray[np.float64]:
+    given = as_tuple(values.mask if isinstance(values, Explanation) else values)
+    tensors = [_checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
+    shapes, expected = [tuple(tensor.shape) for tensor in tensors], [part.shape for part in why.layout.parts]
+    if shapes not in (expected, [(1, *shape) for shape in expected]):
+        raise ValueError(f"others[{name!r}] has shape {shapes}; expected one sample's, {expected}. Index its batch.")
+    rows = why.by_feature(tuple(tensor.reshape(shape) for tensor, shape in zip(tensors, expected, strict=True)))
+    grid = np.zeros((len(rows), max(map(len, rows))))
+    for target, row in zip(grid, rows, strict=True):
+        target[: len(row)] = np.abs(np.nan_to_num(row, posinf=0, neginf=0))
+    return grid

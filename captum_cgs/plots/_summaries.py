@@ -1,0 +1,123 @@
+"""A picture for each part of a `Summary`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from captum_cgs._summary import Summary
+from captum_cgs.plots._canvas import (
+    FAINT,
+    INK,
+    SALIENT,
+    SERIES,
+    AnyFigure,
+    axes_or_new,
+    figure_or_new,
+    label_rows,
+    name_axes,
+    set_title,
+    short_label,
+    whole_ticks,
+)
+from captum_cgs.plots._strips import MAX_LANES
+
+_MAX_PANELS, _COLUMNS = 23, 4
+_MAX_BARS = 60
+
+
+def plot_frequency(summary: Summary, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
+    """How often each cell is salient: a panel for all samples, and one for each of the 23 largest classes.
+
+    Of more than 40 features, the strongest are shown.
+    """
+    classes = _largest(_checked(summary).classes, _MAX_PANELS) if by_class else {}
+    panels = [(f"All {len(summary)} samples", summary.frequency())]
+    panels += [(f"{short_label(label)} ({count})", summary.frequency(label)) for label, count in classes.items()]
+    features = sorted(rank.feature for rank in summary.feature_ranking()[:MAX_LANES])
+    rows = -(-len(panels) // _COLUMNS)
+    columns = -(-len(panels) // rows)
+    figure = figure_or_new(figure, max(2.5 + 2.7 * columns, 8), rows * (0.8 + max(0.17 * len(features), 1.4)))
+    grid = figure.subplots(rows, columns, squeeze=False)
+    highest = max(np.nanmax(shares) for _, shares in panels) or 1
+    for number, (ax, (title, shares)) in enumerate(zip(grid.flat, panels, strict=False)):
+        image = ax.imshow(shares[features], "Blues", vmin=0, vmax=highest, aspect="auto", interpolation="nearest")
+        if number % columns:
+            ax.set_yticks([])
+        else:
+            label_rows(ax, [summary.feature_names[feature] for feature in features])
+        whole_ticks(ax)
+        name_axes(ax, "step" * (number + columns >= len(panels)))
+        set_title(ax, title)
+    bar = figure.colorbar(image, ax=grid, format=PercentFormatter(1, 0), aspect=20 * rows, pad=0.02)
+    bar.set_label("share of the masks that hold the cell", fontsize=9)
+    for ax in grid.flat[len(panels) :]:
+        ax.set_visible(False)
+    return figure
+
+
+def plot_feature_ranking(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+    """The 40 features with the largest measured effect, over all samples or one class."""
+    ranks = _checked(summary).feature_ranking(label)[:MAX_LANES]
+    ax, drawn = axes_or_new(ax, 7, 1.3 + 0.24 * len(ranks))
+    bars = ax.barh(range(len(ranks)), [rank.effect for rank in ranks], color=SERIES)
+    ax.bar_label(bars, [f"in {rank.share:.0%}" for rank in ranks], fontsize=8, color=FAINT, padding=3)
+    ax.margins(x=0.12)
+    label_rows(ax, [rank.name for rank in ranks])
+    name_axes(ax, "mean effect of the feature's strips")
+    set_title(ax, "Features by effect, and the share of masks they are in")
+    return drawn
+
+
+def plot_strip_lengths(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+    """A histogram of the strips' lengths, over all samples or one class."""
+    lengths = _checked(summary).strip_lengths(label)
+    ax, drawn = axes_or_new(ax, 6, 3.5)
+    longest = int(lengths.max(initial=1))
+    width = -(-longest // _MAX_BARS)
+    ax.hist(lengths, (np.arange(0, longest + width, width) + 0.5).tolist(), color=SERIES, rwidth=0.9)
+    whole_ticks(ax)
+    name_axes(ax, "length in steps", "strips")
+    set_title(ax, f"{len(lengths):,} strips, of median length {np.median(lengths):g}" if len(lengths) else "No strips")
+    return drawn
+
+
+def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
+    """A dot for each sample, by its mask's likeness to its class. The `count` least alike are numbered."""
+    classes = _largest(_checked(summary).classes, MAX_LANES)
+    row_of = {label: row for row, label in enumerate(classes or [None])}
+    samples = [each for each in summary.least_typical(None) if each.label in row_of]
+    ax, drawn = axes_or_new(ax, 7, 1.6 + 0.5 * len(row_of))
+    likeness = np.array([each.likeness for each in samples])
+    # The golden ratio spreads neighbours evenly over their row.
+    heights = np.array([row_of[each.label] for each in samples]) + (np.arange(len(samples)) * 0.618 % 1 - 0.5) * 0.7
+    ax.scatter(likeness[count:], heights[count:], 12, SERIES, alpha=0.6, linewidths=0)
+    ax.scatter(likeness[:count], heights[:count], 30, SALIENT, marker="D", edgecolors=INK, linewidths=0.6)
+    for each, height in zip(samples[:count], heights, strict=False):
+        ax.annotate(
+            str(each.sample),
+            (each.likeness, height),
+            (-6, 0),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+            size=8,
+        )
+    label_rows(ax, list(classes) or ["all samples"])
+    ax.set_xlim(-0.08, 1.02)
+    name_axes(ax, "likeness of the mask to the others of its class")
+    set_title(ax, "The samples least like their class, by number")
+    return drawn
+
+
+def _checked(summary: object) -> Summary:
+    if not isinstance(summary, Summary):
+        raise TypeError(f"summary is of type {type(summary).__name__}; expected Summary(explanations).")
+    return summary
+
+
+def _largest(classes: dict[str, int], count: int) -> dict[str, int]:
+    kept = set(sorted(classes, key=lambda label: -classes[label])[:count])
+    return {label: size for label, size in classes.items() if label in kept}
