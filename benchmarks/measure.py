@@ -1,10 +1,13 @@
 """Run a method on a task, counting rows and seconds around the model, and print tables."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
+import torch
 from torch import Tensor, nn
 
 from benchmarks.tasks import Task
@@ -12,7 +15,7 @@ from captum_cgs import CGSMaskAttribution
 from captum_cgs.metrics import discreteness
 from captum_cgs.search import paper
 
-Method = Callable[[Task], Tensor]
+Method = Callable[[Task], Tensor]  # returns boolean masks, or a score for each cell
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Run:
     """Rows and seconds are per sample."""
 
     masks: Tensor
+    scores: Tensor  # as the method returned them
     errors: Tensor
     rows: float
     seconds: float
@@ -50,16 +54,26 @@ class Counted(nn.Module):
 def measure(task: Task, method: Method) -> Run:
     model, count = Counted(task.model), len(task.inputs)
     started = time.perf_counter()
-    masks = method(replace(task, model=model)).bool()
+    scores = method(replace(task, model=model)).detach()
     seconds = time.perf_counter() - started
+    masks = scores if scores.dtype == torch.bool else top_cells(task, scores)
     assert masks.flatten(1).sum(1).max() <= task.cells
-    return Run(masks, task.error(masks), model.rows / count, seconds / count, model.seconds / count)
+    return Run(masks, scores, task.error(masks), model.rows / count, seconds / count, model.seconds / count)
+
+
+def top_cells(task: Task, scores: Tensor) -> Tensor:
+    """Fill the area with the highest scores or the lowest, whichever gives each sample more error."""
+    high, low = (
+        torch.zeros(flat.shape, dtype=torch.bool).scatter(1, flat.topk(task.cells).indices, True).view(scores.shape)
+        for flat in (scores.flatten(1), -scores.flatten(1))
+    )
+    return torch.where((task.error(high) >= task.error(low))[:, None, None], high, low)
 
 
 def cgs(**settings: object) -> Method:
     def method(task: Task) -> Tensor:
         explainer = CGSMaskAttribution(task.model, time_dim=-1, area=task.area, objective=task.objective, **settings)
-        return explainer.attribute(task.inputs, target=task.target)
+        return explainer.attribute(task.inputs, target=task.target).bool()
 
     return method
 
@@ -73,6 +87,10 @@ def genetic(ablation: str | None = None, max_evals: int | None = None, **overrid
         return cgs(search=search, strip_length=lengths, max_evals=max_evals)(task)
 
     return method
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
 
 
 def overlap(first: Tensor, second: Tensor) -> float:

@@ -23,6 +23,7 @@ class InceptionTime(nn.Module):
             nn.Sequential(nn.Conv1d(widths[depth], widths[-1], 1, bias=False), nn.BatchNorm1d(widths[-1]))
             for depth in (0, 3)
         )
+        self.relus = nn.ModuleList(nn.ReLU() for _ in range(8))  # DeepLift needs a module for each use
         self.read_out = nn.Linear(widths[-1], outputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -30,9 +31,9 @@ class InceptionTime(nn.Module):
         for depth in range(6):
             narrow, pooled = self.squeeze[depth](x), nn.functional.max_pool1d(x, 3, stride=1, padding=1)
             branches = [scale(narrow) for scale in self.scales[depth]] + [self.after_pool[depth](pooled)]
-            x = self.norms[depth](torch.cat(branches, 1)).relu()
+            x = self.relus[depth](self.norms[depth](torch.cat(branches, 1)))
             if depth % 3 == 2:
-                x = residual = (x + self.shortcuts[depth // 3](residual)).relu()
+                x = residual = self.relus[6 + depth // 3](x + self.shortcuts[depth // 3](residual))
         return self.read_out(x.mean(2))
 
 

@@ -1,7 +1,5 @@
 """The default search beside the paper's on unusual outputs, other units, budgets and large inputs."""
 
-import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
@@ -9,7 +7,7 @@ from multiprocessing import get_context
 import torch
 
 from benchmarks import synthetic, tasks
-from benchmarks.measure import cgs, genetic, header, measure, row, typical
+from benchmarks.measure import cgs, genetic, header, measure, peak_megabytes, row, typical
 
 
 def outputs(samples: int, generations: int) -> None:
@@ -48,14 +46,10 @@ def one_size(samples: int, features: int, steps: int, dense: bool) -> list[objec
     if dense:
         task = replace(task, model=lambda rows: (rows.abs() * (truth + 0.01)).sum((1, 2)))
     measure(synthetic.known_truth("rare time", 0), cgs())  # the first call pays for loading code
-    before = _peak_megabytes()
+    before = peak_megabytes()
     run = measure(task, cgs())
     own = (run.seconds - run.model_seconds) * samples
-    return [((run.masks & truth).sum() / task.truth.sum()).item(), run.rows, own, _peak_megabytes() - before]
-
-
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
+    return [((run.masks & truth).sum() / task.truth.sum()).item(), run.rows, own, peak_megabytes() - before]
 
 
 def sizes(shapes: list[tuple[int, int, int]]) -> None:

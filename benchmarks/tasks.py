@@ -115,4 +115,4 @@ def trained(name: str, network: str, data: ts_files.Data, epochs: int) -> nn.Mod
         CACHE.mkdir(parents=True, exist_ok=True)
         torch.save(net.state_dict(), path)
     net.load_state_dict(torch.load(path))
-    return net.eval()
+    return net.eval().requires_grad_(False)

@@ -1,5 +1,6 @@
 """Lightning callbacks: watch explanations during training, or explain a whole data set."""
 
+from . import _base  # noqa: F401  # first, as it imports Lightning with care
 from ._dataset import explain_dataset
 from ._monitor import CGSMaskCallback
 

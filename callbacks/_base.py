@@ -1,13 +1,22 @@
 """A base class that Trainers of both Lightning namespaces accept."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-import pytorch_lightning
-from lightning.pytorch import Callback
+from lightning_utilities.core import rank_zero
+
+# Importing a namespace reroutes the messages of both to its own logger. Keep the route that the user had.
+_route = rank_zero.log
+_older, _newer = import_module("pytorch_lightning"), import_module("lightning.pytorch")
+if _route.name != rank_zero.__name__:
+    rank_zero.log = _route
 
 if TYPE_CHECKING:
-    EitherCallback = Callback
+    from lightning.pytorch import Callback as EitherCallback
 else:
 
-    class EitherCallback(Callback, pytorch_lightning.Callback):
+    class EitherCallback(_newer.Callback, _older.Callback):
         pass
+
+
+__all__ = ["EitherCallback"]

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from captum_cgs._explanation import Explanation
-from captum_cgs.plots._canvas import FAINT, INK, SALIENT, SERIES, short_label
+from captum_cgs.plots._canvas import FAINT, INK, RULE, SALIENT, SERIES, short_label
 from captum_cgs.plots._strips import MAX_LANES, lane_lines, shown_features, value_range
 
 _WIDTH, _LINE = 480, 15  # of the plotted area, and of a line of text
@@ -99,7 +99,7 @@ class _Frame:
         for lane, name in enumerate(self.names):
             top = self.top + lane * self.lane
             picture.paste(INK, (self.left - 7 - _text(name).width, top + (self.lane - _LINE) // 2), _text(name))
-            picture.paste("#DDDDDD", (self.left, top + self.lane, self.left + _WIDTH, top + self.lane + 1))
+            picture.paste(RULE, (self.left, top + self.lane, self.left + _WIDTH, top + self.lane + 1))
         picture.paste(FAINT, (self.left - 12 - _text(axis).width, bottom + 4), _text(axis))
         for place, value in ticks.items():
             text = _text(str(value))

@@ -7,6 +7,8 @@ import lightning as L
 import torch
 from torch import Tensor, nn
 
+QUIET = {"enable_checkpointing": False, "enable_model_summary": False, "enable_progress_bar": False, "logger": False}
+
 
 def small_network(features: int, outputs: int, width: int = 32) -> nn.Module:
     return nn.Sequential(
@@ -50,5 +52,4 @@ def quiet_trainer(**settings: object) -> L.Trainer:
     """A Trainer that leaves the terminal to the explanations."""
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", module="lightning")
-    quiet = {"enable_checkpointing": False, "enable_model_summary": False, "enable_progress_bar": False}
-    return L.Trainer(**{**quiet, "logger": False, "devices": 1, **settings})
+    return L.Trainer(**{**QUIET, "devices": 1, **settings})

@@ -29,7 +29,8 @@ def test_each_part_matches_plain_numpy(found):
         effects = [strip.effect for why in found for strip in why.strips if strip.name == rank.name]
         assert rank.effect == pytest.approx(np.nansum(effects) / 9)
 
-    assert len(everyone := summary.least_typical(None)) == 9
+    everyone = summary.least_typical(None)
+    assert len(everyone) == 9
     for sample, _, likeness in everyone:
         own, others = masks[sample], masks[sample % 2 :: 2].sum(0) - masks[sample]
         assert likeness == pytest.approx((own * others).sum() / np.linalg.norm(own) / np.linalg.norm(others))

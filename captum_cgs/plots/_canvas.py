@@ -13,6 +13,7 @@ SALIENT = "#E69F00"
 SERIES = "#0072B2"
 INK = "#222222"
 FAINT = "#777777"
+RULE = "#DDDDDD"
 
 AnyFigure = Figure | SubFigure
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' text: a dollar sign starts no formula

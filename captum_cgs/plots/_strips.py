@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from captum_cgs._explanation import Explanation, checked_explanation
-from captum_cgs.plots._canvas import FAINT, INK, SALIENT, SERIES, axes_or_new, label_rows, set_title, whole_ticks
+from captum_cgs.plots._canvas import FAINT, INK, RULE, SALIENT, SERIES, axes_or_new, label_rows, set_title, whole_ticks
 
 Series = NDArray[np.float64]
 
@@ -26,7 +26,7 @@ def plot_strips(explanation: Explanation, ax: Axes | None = None) -> Figure | Ax
     ax, drawn = axes_or_new(ax, 9, height_for(len(features)))
     series = explanation.by_feature(explanation.inputs)
     draw_lanes(ax, explanation, features, [series[feature] for feature in features])
-    title = textwrap.fill(explanation.summary, 90)
+    title = "\n".join(textwrap.fill(line, 90) for line in explanation.summary.replace(". Then", ".\nThen").splitlines())
     if len(features) < len(series):
         title += f"\nShowing {len(features)} of {len(series)} features."
     set_title(ax, title)
@@ -54,7 +54,7 @@ def draw_lanes(
     steps = max(map(len, series))
     _shade(ax, explanation, features)
     ax.add_collection(LineCollection(lane_lines(series, ranges), colors=SERIES, linewidths=1.2))
-    ax.hlines(np.arange(1, len(features)) - 0.5, -0.5, steps - 0.5, colors="#DDDDDD", linewidths=0.5)
+    ax.hlines(np.arange(1, len(features)) - 0.5, -0.5, steps - 0.5, colors=RULE, linewidths=0.5)
     for lane, (low, high) in enumerate(ranges):
         text = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
         ax.text(1.01, lane, text, transform=ax.get_yaxis_transform(), va="center", fontsize=7, color=FAINT)

@@ -11,6 +11,7 @@ from captum_cgs._summary import Summary
 from captum_cgs.plots._canvas import (
     FAINT,
     INK,
+    RULE,
     SALIENT,
     SERIES,
     AnyFigure,
@@ -106,6 +107,7 @@ def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int =
             size=8,
         )
     label_rows(ax, list(classes) or ["all samples"])
+    ax.hlines(np.arange(1, len(row_of)) - 0.5, -0.08, 1.02, colors=RULE, linewidths=0.5)
     ax.set_xlim(-0.08, 1.02)
     name_axes(ax, "likeness of the mask to the others of its class")
     set_title(ax, "The samples least like their class, by number")

@@ -1,6 +1,7 @@
 """The two settings of the generation loop."""
 
 from functools import partial
+from numbers import Real
 
 from captum_cgs.search._exhaustive import Exhaustive
 from captum_cgs.search._genetic import CellularGA, Neighbourhood, anyone, moore, von_neumann
@@ -8,14 +9,22 @@ from captum_cgs.search._guided import Guided
 from captum_cgs.search._loop import Search
 from captum_cgs.search._operators import Crossover, Mutation, Translation
 from captum_cgs.search._screening import Screening
+from captum_cgs.search._selection import Selection
 
 _NEIGHBOURHOODS = {"moore": moore, "von_neumann": von_neumann}
 _ABLATIONS = ("no_strips", "no_grid", "no_translation")
 
 
-def guided() -> Search:
-    """The default search, which learns from every row."""
-    return Search((Exhaustive(), Screening(), Guided()))
+def guided(*, edge_price: float = Selection.edge_cells) -> Search:
+    """The default search, which learns from every row.
+
+    Args:
+        edge_price: What an end of a strip must gain, in masked cells. Try 1 or 4 for fewer, longer strips.
+    """
+    if not isinstance(edge_price, Real) or not 0 <= edge_price <= 1e6:
+        raise ValueError(f"edge_price is {edge_price!r}; expected a number of cells from 0 up, such as 1.")
+    selection = Selection(edge_cells=edge_price)
+    return Search((Exhaustive(), Screening(selection=selection), Guided(selection=selection)))
 
 
 def paper(

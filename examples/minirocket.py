@@ -1,0 +1,24 @@
+"""Explain aeon's MiniRocket, which has no gradients, on raw values with a baseline that suits them."""
+
+import torch
+from aeon.classification.convolution_based import MiniRocketClassifier
+from aeon.datasets import load_basic_motions
+from sklearn.linear_model import LogisticRegression
+from ts_files import WATCH_SIGNALS
+
+from captum_cgs import CGSMaskAttribution
+from captum_cgs.baselines import training_mean
+
+(train, train_labels), (test, test_labels) = (load_basic_motions(split) for split in ("train", "test"))
+# The default ridge head gives only 0 or 1, which tells the search nothing until the class flips.
+classifier = MiniRocketClassifier(n_kernels=840, estimator=LogisticRegression(), random_state=0).fit(
+    train, train_labels
+)
+print(f"Test accuracy: {classifier.score(test, test_labels):.0%}")
+
+cgs = CGSMaskAttribution(lambda x: classifier.predict_proba(x.numpy()), time_dim=-1, objective="cross_entropy")
+usual = training_mean(torch.from_numpy(train), time_dim=-1)  # the values are not centred, so zero is not neutral
+for why in cgs.explain(
+    torch.from_numpy(test[[10, 20]]), usual, feature_names=WATCH_SIGNALS, class_names=classifier.classes_
+):
+    print(f"\n{why}")
