@@ -1,6 +1,7 @@
 """What gets explained: networks trained here on real data, and cached."""
 
 import argparse
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -111,7 +112,7 @@ def trained(name: str, network: str, data: ts_files.Data, epochs: int) -> nn.Mod
     path = CACHE / f"{name}-{epochs}-{data.train.tensors[0].abs().double().sum():.0f}.pt"
     if not path.exists():
         scores = fit(net, data, epochs, check_val_every_n_epoch=epochs).callback_metrics
-        print(f"Trained {name}:", ", ".join(f"{key} {value:.2f}" for key, value in scores.items()))
+        print(f"Trained {name}:", ", ".join(f"{key} {value:.2f}" for key, value in scores.items()), file=sys.stderr)
         CACHE.mkdir(parents=True, exist_ok=True)
         torch.save(net.state_dict(), path)
     net.load_state_dict(torch.load(path))
