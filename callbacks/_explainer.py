@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch import Trainer
@@ -43,6 +43,12 @@ class Samples:
             [target[row] for row in rows] if isinstance(target, list) else target,
             None if self.true_cells is None else self.true_cells[index],
         )
+
+
+class Found(NamedTuple):
+    explanation: Explanation
+    memory: Tensor
+    true_cells: Tensor | None
 
 
 @dataclass(frozen=True)
@@ -94,28 +100,32 @@ class Explainer:
             return self
         binary = output.numel() == 1 and labels.min() >= 0 and labels.max() <= 1
         if binary or output.numel() > labels[0].numel():
-            return replace(self, settings=replace(self.settings, objective="cross_entropy"))
+            return self.with_settings(objective="cross_entropy")
         return self
 
     def predict(self, trainer: Trainer, module: Any, samples: Samples) -> Tensor:
         with self._forward(trainer, module) as forward:
             return checked_predictions(BlackBox(forward, samples.batch, None), max_evals=1).outputs
 
-    def limited_to(self, max_evals: int | None) -> "Explainer":
-        return replace(self, settings=replace(self.settings, max_evals=max_evals))
+    def with_settings(self, **changes: Any) -> "Explainer":
+        return replace(self, settings=replace(self.settings, **changes))
 
     def explain(
-        self, trainer: Trainer, module: Any, samples: Samples, start: Tensor | None = None
-    ) -> list[Explanation]:
-        batch = samples.batch
+        self, trainer: Trainer, module: Any, samples: Samples, memories: Sequence[Tensor | None] | None = None
+    ) -> list[Found]:
+        batch, classes = samples.batch, self.class_names
         names = batch.layout.checked_names(self.feature_names)
         with self._forward(trainer, module) as forward:
             results = explain_batch(
-                forward, self.settings, batch, samples.target, None, False, class_names=self.class_names, start=start
+                forward, self.settings, batch, samples.target, None, False, class_names=classes, memories=memories
             )
         return [
-            replace(result.explanation(batch, names, self.class_names), label=self._label(samples, result.sample))
-            for result in results
+            Found(
+                replace(result.explanation(batch, names, classes), label=self._label(samples, row)),
+                result.memory,
+                None if samples.true_cells is None else samples.true_cells[row],
+            )
+            for row, result in enumerate(results)
         ]
 
     def _label(self, samples: Samples, row: int) -> str | None:

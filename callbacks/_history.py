@@ -11,6 +11,8 @@ from captum_cgs._batch import as_tuple
 from captum_cgs._explanation import Explanation
 from captum_cgs.metrics import MaskAUP, MaskAUR, MaskDiscreteness, MaskEntropy
 
+from ._explainer import Found
+
 RECENT_MASKS = 5
 MAX_COLUMNS = 128
 
@@ -21,6 +23,7 @@ class History:
 
     fingerprints: list[str] = field(default_factory=list)
     recent: dict[str, Tensor] = field(default_factory=dict)  # by fingerprint: (explanations, cells) booleans
+    memories: dict[str, Tensor] = field(default_factory=dict)  # by fingerprint: what the last search learnt
     steps: list[int] = field(default_factory=list)
     shares: list[list[float]] = field(default_factory=list)  # at each of `steps`, each feature's share of the masks
 
@@ -29,28 +32,26 @@ class History:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "History":
-        recent = {key: masks.cpu() for key, masks in state["recent"].items()}
-        return cls(list(state["fingerprints"]), recent, list(state["steps"]), list(state["shares"]))
+        recent, memories = ({key: value.cpu() for key, value in state[name].items()} for name in ("recent", "memories"))
+        return cls(list(state["fingerprints"]), recent, memories, list(state["steps"]), list(state["shares"]))
 
     def follow(self, fingerprints: list[str]) -> None:
         self.fingerprints = fingerprints
         self.recent = {key: masks for key, masks in self.recent.items() if key in fingerprints}
+        self.memories = {key: self.memories[key] for key in self.recent}
         if not self.recent:
             self.steps, self.shares = [], []
 
-    def last_masks(self, fingerprints: list[str]) -> Tensor | None:
-        if not all(key in self.recent for key in fingerprints):
-            return None
-        return torch.stack([self.recent[key][-1] for key in fingerprints])
-
-    def record(self, step: int, explanations: list[Explanation], truths: list[Tensor | None]) -> dict[str, float]:
+    def record(self, step: int, found: list[Found]) -> dict[str, float]:
         """Add the explanations of `fingerprints`, and return the scalars to log, as means over them."""
+        explanations = [each.explanation for each in found]
         # Only one process explains, so the metrics must not wait for the others.
         edges = MaskDiscreteness(explanations[0].time_dims, sync_on_compute=False)
         entropy, averaged = MaskEntropy(sync_on_compute=False), MaskEntropy(sync_on_compute=False)
         aup, aur = MaskAUP(sync_on_compute=False), MaskAUR(sync_on_compute=False)
         overlaps = []
-        for key, why, truth in zip(self.fingerprints, explanations, truths, strict=True):
+        for key, (why, memory, truth) in zip(self.fingerprints, found, strict=True):
+            self.memories[key] = memory
             masks = tuple(mask[None] for mask in as_tuple(why.mask))
             cells = why.layout.flatten(masks).bool()
             if key in self.recent:

@@ -19,7 +19,7 @@ def log_pictures(loggers: Iterable[Any], pictures: dict[str, Image.Image], step:
             if _is_tensorboard(logger):
                 logger.experiment._get_file_writer().add_summary(_summary(tag, picture), step)
             elif hasattr(logger, "log_image"):
-                logger.log_image(key=tag, images=[picture], step=step)
+                logger.log_image(key=tag, images=[picture.convert("RGB")], step=step)
 
 
 def _is_tensorboard(logger: Any) -> bool:
@@ -29,6 +29,6 @@ def _is_tensorboard(logger: Any) -> bool:
 def _summary(tag: str, picture: Image.Image) -> Summary:
     # SummaryWriter.add_image would take three times as long, over conversions and the tightest compression.
     png = io.BytesIO()
-    picture.convert("RGB").save(png, "PNG", compress_level=1)
+    picture.save(png, "PNG", compress_level=1)
     image = Summary.Image(height=picture.height, width=picture.width, colorspace=3, encoded_image_string=png.getvalue())
     return Summary(value=[Summary.Value(tag=tag, image=image)])

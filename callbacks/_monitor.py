@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule, Trainer
-from torch import Tensor
 
 from captum_cgs import _checks
 from captum_cgs._batch import Baselines
@@ -20,7 +20,7 @@ from captum_cgs._settings import Settings
 from captum_cgs.search import Search
 
 from ._base import EitherCallback
-from ._explainer import Explainer
+from ._explainer import Explainer, Found
 from ._followed import Candidates, Group, choose
 from ._history import History
 from ._loggers import log_pictures, takes_pictures
@@ -30,6 +30,7 @@ from ._processes import from_all, refuse_sharded_models
 
 MAX_SAMPLES = 256
 _TRIAL_ROWS = 4
+_FOLLOW_UP_ROWS = 160
 
 
 class CGSMaskCallback(EitherCallback):
@@ -43,8 +44,8 @@ class CGSMaskCallback(EitherCallback):
         num_samples: How many samples to follow.
         every_n_epochs: Explain after the validation of every Nth epoch. The default is every epoch.
         every_n_steps: Explain every N optimiser steps instead.
-        max_evals: Rows for each sample and explanation. Each search starts from the last mask, so few
-            are needed. None runs a full search.
+        max_evals: The most rows for each sample and explanation. By default the first search is a full one,
+            and later ones, which build on the last, get 160.
         batch_to_inputs: Reads a batch other than `x` or `(x, y)`. It returns the inputs, or a dict with
             "inputs" and any of "labels", "true_masks", "target", "baselines",
             "additional_forward_args", "feature_mask" and "maskable".
@@ -63,7 +64,7 @@ class CGSMaskCallback(EitherCallback):
         area: float = 0.1,
         objective: ObjectiveSetting = None,
         strip_length: tuple[int, int] | None = None,
-        max_evals: int | None = 110,
+        max_evals: int | None = None,
         search: str | Search | None = None,
         seed: int = 0,
         baselines: Baselines = None,
@@ -171,7 +172,7 @@ class CGSMaskCallback(EitherCallback):
             self._explainer = self._given.settled(module.trainer, module, samples)
             with suppress(NonFiniteOutputError):
                 first = samples.take(range(min(self.num_samples, len(samples))))
-                self._explainer.limited_to(_TRIAL_ROWS).explain(module.trainer, module, first)
+                self._explainer.with_settings(max_evals=_TRIAL_ROWS).explain(module.trainer, module, first)
 
     def _collect(self, module: LightningModule, batch: Any) -> bool:
         self._try_settings(module, batch)
@@ -197,20 +198,23 @@ class CGSMaskCallback(EitherCallback):
                     scalars = self._explain_and_log(trainer, module)
             except Exception as error:  # whatever went wrong, training matters more
                 self._warn(f"CGSMaskCallback skips explanations while this lasts: {type(error).__name__}: {error}")
-        for tag, value in from_all(trainer, scalars)[0].items():
-            # Lightning's own logging would use another step than the pictures do.
-            module.log(tag, value, logger=False, batch_size=1, rank_zero_only=True)
+        # Monitors read these. `module.log` would send them to the loggers at another step than the pictures.
+        trainer.callback_metrics.update(
+            {tag: torch.tensor(value) for tag, value in from_all(trainer, scalars)[0].items()}
+        )
 
     def _explain_and_log(self, trainer: Trainer, module: LightningModule) -> dict[str, float]:
         started, history, step = time.perf_counter(), self._history, trainer.global_step
         explainer = self._explainer or self._given
-        found: dict[str, tuple[Explanation, Tensor | None]] = {}
+        settings, found = explainer.settings, dict[str, Found]()
+        max_evals = settings.max_evals or (_FOLLOW_UP_ROWS if history.memories else None)
+        # A new seed each time, so that the searches add to what they know.
+        explainer = explainer.with_settings(max_evals=max_evals, seed=settings.seed + step)
         for keys, samples in self._groups:
-            explanations = explainer.explain(trainer, module, samples, history.last_masks(keys))
-            truths = [None] * len(keys) if samples.true_cells is None else list(samples.true_cells)
-            found |= zip(keys, zip(explanations, truths, strict=True), strict=True)
-        self.explanations = [found[key][0] for key in history.fingerprints]
-        values = history.record(step, self.explanations, [found[key][1] for key in history.fingerprints])
+            memories = [history.memories.get(key) for key in keys]
+            found |= zip(keys, explainer.explain(trainer, module, samples, memories), strict=True)
+        self.explanations = [found[key].explanation for key in history.fingerprints]
+        values = history.record(step, [found[key] for key in history.fingerprints])
 
         if any(map(takes_pictures, trainer.loggers)):
             pictures = {

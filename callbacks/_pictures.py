@@ -1,4 +1,7 @@
-"""Pictures for loggers, drawn with Pillow: matplotlib would take longer than the search."""
+"""Pictures for loggers, drawn with Pillow: matplotlib would take longer than the search.
+
+They hold indices into one palette, which makes them several times faster to compress.
+"""
 
 import textwrap
 from collections.abc import Sequence
@@ -7,15 +10,20 @@ from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.colors import to_rgb
 from PIL import Image, ImageDraw, ImageFont
 
 from captum_cgs._explanation import Explanation
-from captum_cgs.plots._canvas import FAINT, INK, RULE, SALIENT, SERIES, short_label
+from captum_cgs.plots._canvas import INK, SALIENT, SERIES, short_label
 from captum_cgs.plots._strips import MAX_LANES, lane_lines, shown_features, value_range
 
 _WIDTH, _LINE = 480, 15  # of the plotted area, and of a line of text
 _TITLE_LINES = 3
 _OVERSAMPLING = 2
+
+# The palette is four ramps of 64 colours. These are their first indices.
+_ON_WHITE, _ON_STRIP, _TEXT, _HEAT = range(0, 256, 64)
+_RULE = _TEXT + 9
 
 
 def mask_picture(explanation: Explanation) -> Image.Image:
@@ -44,8 +52,7 @@ class SeriesPicture:
                 box = frame.box(features.index(strip.feature), strip.start * step_width, strip.stop * step_width)
                 picture.paste(self._shaded.crop(box), box)
         label = "" if explanation.label is None else f"Label: {short_label(explanation.label)}. "
-        frame.title(picture, label + explanation.summary)
-        return picture
+        return frame.finished(picture, label + explanation.summary)
 
     def _draw_series(self, explanation: Explanation) -> None:
         self._frame = frame = _Frame([explanation.feature_names[feature] for feature in self._features])
@@ -58,11 +65,11 @@ class SeriesPicture:
             points = (line + 0.5) / [steps, len(series)] * size * _OVERSAMPLING
             for piece in np.split(points, np.flatnonzero(~np.isfinite(points[:, 1]))):
                 pen.line(piece[np.isfinite(piece[:, 1])].ravel().tolist(), 255, _OVERSAMPLING + 1)
-        ink = ink.reduce(_OVERSAMPLING)
+        levels = np.asarray(ink.reduce(_OVERSAMPLING)) // 4
         self._background = frame.blank("step", {(step + 0.5) / steps: step for step in _ticks(steps)})
-        self._shaded = Image.blend(self._background, Image.new("RGB", self._background.size, SALIENT), 0.55)
-        for layer in (self._background, self._shaded):
-            layer.paste(SERIES, (frame.left, frame.top), ink)
+        self._shaded, corner = self._background.copy(), (frame.left, frame.top)
+        self._shaded.paste(Image.fromarray(levels + _ON_STRIP), corner)
+        self._background.paste(Image.fromarray(levels + _ON_WHITE), corner, Image.fromarray(levels > 0))
 
 
 def shares_picture(names: Sequence[str], steps: list[int], shares: list[list[float]]) -> Image.Image:
@@ -71,13 +78,14 @@ def shares_picture(names: Sequence[str], steps: list[int], shares: list[list[flo
     shown = np.sort(np.argsort(-table.max(1), kind="stable")[:MAX_LANES])
     frame = _Frame([names[feature] for feature in shown])
     picture = frame.blank("global step", {(i + 0.5) / len(steps): steps[i] for i in _ticks(len(steps))})
-    colours = mpl.colormaps["Blues"](table[shown] / (table.max() or 1), bytes=True)[..., :3]
+    colours = (_HEAT + 63 * table[shown] / (table.max() or 1)).round().astype(np.uint8)
     heat = Image.fromarray(colours).resize((_WIDTH, frame.lane * len(shown)), Image.Resampling.NEAREST)
     picture.paste(heat, (frame.left, frame.top))
     leader = int(table[:, -1].argmax())
     now = f" Now {short_label(names[leader])} leads, with {table[leader, -1]:.0%}." if table[leader, -1] else ""
-    frame.title(picture, f"Each feature's share of the masks, from 0% (white) to {table.max():.0%} (darkest).{now}")
-    return picture
+    return frame.finished(
+        picture, f"Each feature's share of the masks, from 0% (white) to {table.max():.0%} (darkest).{now}"
+    )
 
 
 class _Frame:
@@ -95,24 +103,26 @@ class _Frame:
 
     def blank(self, axis: str, ticks: dict[float, int]) -> Image.Image:
         bottom = self.top + self.lane * len(self.names)
-        picture = Image.new("RGB", (self.left + _WIDTH + 20, bottom + _LINE + 8), "white")
+        picture = Image.new("L", (self.left + _WIDTH + 20, bottom + _LINE + 8), _ON_WHITE)
         for lane, name in enumerate(self.names):
             top = self.top + lane * self.lane
-            picture.paste(INK, (self.left - 7 - _text(name).width, top + (self.lane - _LINE) // 2), _text(name))
-            picture.paste(RULE, (self.left, top + self.lane, self.left + _WIDTH, top + self.lane + 1))
-        picture.paste(FAINT, (self.left - 12 - _text(axis).width, bottom + 4), _text(axis))
+            picture.paste(_text(name), (self.left - 7 - _text(name).width, top + (self.lane - _LINE) // 2))
+            picture.paste(_RULE, (self.left, top + self.lane, self.left + _WIDTH, top + self.lane + 1))
+        picture.paste(_text(axis), (self.left - 12 - _text(axis).width, bottom + 4))
         for place, value in ticks.items():
             text = _text(str(value))
-            picture.paste(FAINT, (self.left + round(place * _WIDTH) - text.width // 2, bottom + 4), text)
+            picture.paste(text, (self.left + round(place * _WIDTH) - text.width // 2, bottom + 4))
         return picture
 
-    def title(self, picture: Image.Image, text: str) -> None:
-        lines = textwrap.wrap(text, picture.width // 7, max_lines=_TITLE_LINES)
+    def finished(self, picture: Image.Image, title: str) -> Image.Image:
+        lines = textwrap.wrap(title, picture.width // 7, max_lines=_TITLE_LINES)
         for number, line in enumerate(lines):
             left = 6
             for word in map(_text, line.split()):  # words recur, so few are rendered anew
-                picture.paste(INK, (left, 3 + number * _LINE), word)
+                picture.paste(word, (left, 3 + number * _LINE))
                 left += word.width + 4
+        picture.putpalette(_palette())
+        return picture
 
 
 def _ticks(count: int) -> list[int]:
@@ -123,7 +133,17 @@ def _ticks(count: int) -> list[int]:
 def _text(text: str) -> Image.Image:
     stencil = Image.new("L", (int(_font().getlength(text)) + 1, _LINE))
     ImageDraw.Draw(stencil).text((0, 0), text, 255, _font())
-    return stencil
+    return Image.fromarray(np.asarray(stencil) // 4 + _TEXT)
+
+
+@lru_cache(maxsize=1)
+def _palette() -> bytes:
+    white, salient, series, ink = np.array([to_rgb(colour) for colour in ("white", SALIENT, SERIES, INK)])
+    ramps = [
+        np.linspace(*ends, 64) for ends in ((white, series), (0.45 * white + 0.55 * salient, series), (white, ink))
+    ]
+    ramps.append(mpl.colormaps["Blues"](np.linspace(0, 1, 64))[:, :3])
+    return (255 * np.concatenate(ramps)).round().astype(np.uint8).tobytes()
 
 
 @lru_cache(maxsize=1)

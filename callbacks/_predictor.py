@@ -69,8 +69,8 @@ class Predictor(LightningModule):
                 "Turn off its augmentation, and for an IterableDataset or a batch_sampler its shuffling."
             )
         numbers = self._parts.sample_numbers(self._firsts[step.number], len(samples))
-        explanations = self.explainer.explain(self.trainer, self.model, samples)
-        return [replace(why, sample=number) for why, number in zip(explanations, numbers, strict=True)]
+        found = self.explainer.explain(self.trainer, self.model, samples)
+        return [replace(each.explanation, sample=number) for each, number in zip(found, numbers, strict=True)]
 
     def teardown(self, stage: str) -> None:
         self.trainer.strategy.barrier()  # no process returns before all shards are there

@@ -115,15 +115,12 @@ class CGSMaskAttribution(PerturbationAttribution):
         maskable: Tensors | None = None,
         feature_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
-        start_from: Tensors | None = None,
     ) -> list[Explanation]:
         """Run the search of `attribute`, and return each sample's mask with its evidence.
 
         Args:
             feature_names: A name for each feature, through all the input tensors in order.
             class_names: A name for each class.
-            start_from: Earlier masks of these samples. The search builds on them, and so needs
-                fewer rows after a small change to the model.
         """
         batch = Batch.checked(
             inputs, self.settings.time_dim, baselines, additional_forward_args, feature_mask, maskable
@@ -137,7 +134,6 @@ class CGSMaskAttribution(PerturbationAttribution):
             perturbations_per_eval,
             show_progress,
             class_names=class_names,
-            start=None if start_from is None else batch.as_cells("start_from", start_from),
         )
         return [each.explanation(batch, names, class_names) for each in found]
 

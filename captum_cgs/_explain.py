@@ -40,7 +40,7 @@ def explain_batch(
     show_progress: bool,
     *,
     class_names: Sequence[str] | None = None,
-    start: Tensor | None = None,
+    memories: Sequence[Tensor | None] | None = None,
 ) -> list[Result]:
     if perturbations_per_eval is not None:
         perturbations_per_eval = _checks.whole_number("perturbations_per_eval", perturbations_per_eval)
@@ -60,7 +60,8 @@ def explain_batch(
             objective.check_class_names(class_names)
             units = Units.of(batch, sample, settings.area, settings.strip_length)
             budget = None if settings.max_evals is None else settings.max_evals - predictions.rows
-            earlier = None if start is None else start[sample].numpy()[units.first_cell]
+            memory = memories[sample] if memories else None
+            earlier = None if memory is None else memory.double().numpy()[:, units.first_cell]
             return Job(
                 units, objective, Archive(units.space, objective, budget, earlier), settings.search, settings.seed
             )

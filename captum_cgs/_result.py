@@ -26,6 +26,7 @@ class Result:
     masked_prediction: Tensor
     history: tuple[float, ...]
     rows: int
+    memory: Tensor  # (2, cells), for a later search to build on
 
     @classmethod
     def of(cls, sample: int, job: Job, predictions: Predictions) -> "Result":
@@ -44,6 +45,7 @@ class Result:
             # A smaller mask may replace one that led by rounding alone.
             tuple(np.minimum.accumulate(archive.history[::-1])[::-1].tolist()),
             predictions.rows + len(archive) - 1,
+            job.units.to_cells(archive.memory).half(),
         )
 
     def explanation(self, batch: Batch, names: tuple[str, ...], class_names: Sequence[str] | None) -> Explanation:

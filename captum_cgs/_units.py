@@ -11,8 +11,6 @@ from torch import Tensor
 from captum_cgs._batch import Batch
 from captum_cgs.search import Space
 
-Masks = NDArray[np.bool_]
-
 
 @dataclass(frozen=True)
 class Units:
@@ -51,10 +49,11 @@ class Units:
         )
         return cls(space, unit_of_cell, first)
 
-    def to_cells(self, masks: Masks) -> Tensor:
+    def to_cells(self, values: NDArray[Any]) -> Tensor:
+        """(rows, units) as (rows, cells), with zero in the cells that never change."""
         if len(self.space) == len(self.unit_of_cell):
-            return torch.from_numpy(masks)
-        return torch.from_numpy(np.pad(masks, ((0, 0), (0, 1))).take(self.unit_of_cell, axis=1))
+            return torch.from_numpy(values)
+        return torch.from_numpy(np.pad(values, ((0, 0), (0, 1))).take(self.unit_of_cell, axis=1))
 
 
 def _change(

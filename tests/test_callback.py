@@ -323,3 +323,12 @@ def test_memory_is_flat_over_200_explanations(tmp_path):
     assert len(Events(tmp_path).steps("cgs/series/0")) == 200
     assert sizes[200][0] < 1_000_000
     assert sizes[200][1] - sizes[100][1] < 1000
+
+
+def test_later_searches_build_on_the_first_with_few_rows(tmp_path):
+    net = planted.network()
+    watcher = callback(forward_func=lambda module, x: net(x - 1.5))
+    trainer(tmp_path, watcher, max_epochs=3).fit(Model(), loader(), loader())
+    rows, errors = (Events(tmp_path).scalars(f"cgs/{name}") for name in ("rows", "perturbation_error"))
+    assert max(rows[1:]) <= 4 * 160 < rows[0]
+    assert min(errors[1:]) >= 0.999 * errors[0]

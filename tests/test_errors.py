@@ -45,7 +45,6 @@ X = planted.series()
         ({}, {"perturbations_per_eval": 0}, "perturbations_per_eval is 0"),
         ({}, {"feature_names": ["a", "b"]}, "feature_names has 2 name.*3 feature"),
         ({}, {"class_names": ["a", "b"]}, "class_names has 2 name.*3 class"),
-        ({}, {"start_from": torch.ones(5)}, r"start_from has shape \(5,\)"),
         ({"area": 10}, {}, "area is 10.*0.1 for 10%"),
         ({"area": 0}, {}, "area is 0"),
         ({"area": float("nan")}, {}, "area is nan"),

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from captum_cgs import CGSMaskAttribution
-from captum_cgs.search import Guided, Screening, Search, Selection, Space, anyone, moore, paper, von_neumann
+from captum_cgs.search import Guided, Screening, Search, Selection, Space, anyone, guided, moore, paper, von_neumann
 from captum_cgs.search._selection import Selector, _worth
 
 
@@ -122,11 +122,11 @@ def test_units_do_not_change_the_mask():
     assert error(model, x, scaled) == pytest.approx(error(model, x, plain), rel=0.02)
 
 
-def test_an_earlier_mask_saves_rows():
+def test_a_price_on_edges_gives_fewer_strips():
     model, x = planted.network(8), random(3, 8, 48)
-    full = CGSMaskAttribution(model, time_dim=-1).attribute(x)
-    warm = CGSMaskAttribution(model, time_dim=-1, max_evals=40).explain(x, start_from=full)
-    assert (torch.tensor([why.score for why in warm]) >= 0.999 * error(model, x, full)).all()
+    usual, dear = (CGSMaskAttribution(model, time_dim=-1, search=guided(edge_price=p)).explain(x) for p in (0.25, 4))
+    assert sum(len(why.strips) for why in dear) < sum(len(why.strips) for why in usual)
+    assert sum(why.score for why in dear) > 0.6 * sum(why.score for why in usual)
 
 
 def test_screening_is_nearly_free_on_a_dense_model():

@@ -61,7 +61,10 @@ class Events:
         return [event.step for event in (self.events.Images if tag in self.image_tags else self.events.Scalars)(tag)]
 
     def images(self, tag):
-        return [np.asarray(Image.open(io.BytesIO(event.encoded_image_string))) for event in self.events.Images(tag)]
+        return [
+            np.asarray(Image.open(io.BytesIO(event.encoded_image_string)).convert("RGB"))
+            for event in self.events.Images(tag)
+        ]
 
 
 def first(batch):

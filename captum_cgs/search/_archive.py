@@ -33,13 +33,18 @@ class Guide(Protocol):
 
 
 class Archive:
-    """Row 0 is the empty mask. Masks that the space does not allow may be tried, but never win."""
+    """Row 0 is the empty mask. Masks that the space does not allow may be tried, but never win.
 
-    def __init__(self, space: Space, guide: Guide, budget: int | None = None, start: Masks | None = None) -> None:
+    `earlier` is the `memory` of a search on this sample, before a small change to the model.
+    """
+
+    def __init__(self, space: Space, guide: Guide, budget: int | None = None, earlier: Floats | None = None) -> None:
         self.space = space
         self.guide = guide
         self.budget = budget
-        self.start = start  # an earlier answer for this sample, to build on
+        self.start = None if earlier is None else earlier[0] > 0
+        self.hint = np.zeros(len(space)) if earlier is None else earlier[1]
+        self.gains = self.hint  # the latest estimate of what masking each unit gains
         self.relevance: Floats | None = None  # measured size of each unit's effect, where a stage found one
         self.solved = False
         self.best = 0
@@ -64,6 +69,11 @@ class Archive:
     @property
     def best_mask(self) -> Masks:
         return self.masks(np.array([self.best]))[0]
+
+    @property
+    def memory(self) -> Floats:
+        """(2, units): the best mask, and the estimated gains."""
+        return np.stack([self.best_mask, self.gains / (np.abs(self.gains).max(initial=0) or 1)])
 
     def reading(self, rows: Indices) -> Reading:
         return Reading(self._table[rows, 0], self._table[rows, 1:])

@@ -14,9 +14,12 @@ class Basis:
     """A unit's effect is its change times a slope, and the slope is interpolated between knots in time.
 
     A second, coarser set of knots takes effects that ignore the change's sign, as an energy does.
+    The gains that an earlier search estimated, as a `hint`, get one more knot, with the variance of all the rest.
     """
 
-    def __init__(self, space: Space, relevance: Floats | None, knots: int, memory: float, unsigned: float) -> None:
+    def __init__(
+        self, space: Space, relevance: Floats | None, hint: Floats, knots: int, memory: float, unsigned: float
+    ) -> None:
         units = np.flatnonzero(space.change if relevance is None else relevance)
         _, counts = np.unique(space.feature[units], return_counts=True)
         change = space.change[units]
@@ -27,6 +30,11 @@ class Basis:
             size = relevance[units] / relevance.max()
             channels = [(size * np.sign(change), knots), (size, knots)]
         hats, sizes = zip(*(_hats(values, counts, total) for values, total in channels if values.any()), strict=True)
+        self.hinted = bool(hint[units].any())
+        if self.hinted:
+            scale = np.sqrt(sum(np.square(each.data).sum() for each in hats) / np.square(hint[units]).sum())
+            hats += (sparse.coo_array((scale * hint[None, units]).astype(np.float32)),)
+            sizes += (np.array([1]),)
         self.channel = np.repeat(np.arange(len(hats)), [each.shape[0] for each in hats])
         local = sparse.vstack(hats, format="coo")
         self._hats = sparse.csr_array((local.data, (local.row, units[local.col])), (local.shape[0], len(space)))

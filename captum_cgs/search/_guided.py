@@ -12,6 +12,7 @@ from captum_cgs.search._space import Floats, Indices, Masks, Singles
 from captum_cgs.search._surrogate import Posterior, Surrogate
 
 _NARROWED_AT = 0.6  # the share of a climb after which one niche is left
+_WARM_HEAT = 0.6  # a climb that builds on an earlier search explores less
 
 
 @dataclass(frozen=True)
@@ -58,30 +59,27 @@ class _Climb:
 
     def generations(self, rows: int) -> Iterator[Masks]:
         archive, settings = self.archive, self.settings
-        size = int(np.clip(rows // 12, 6, settings.population))
-        # The first design is the same for every seed, so that seeds set off in the same direction.
-        weights = (self.rng if self.fresh else np.random.default_rng(0)).standard_normal(
-            (2 * size, len(self.basis)), np.float32
-        )
-        gains = self.basis.gains(weights)
-        if archive.start is not None and not self.fresh:
-            gains += 2 * gains.std() * archive.best_mask
-        yield self._select(gains)
+        warm = archive.start is not None and not self.fresh
+        size = int(np.clip(rows // (9 if warm else 12), 6, settings.population))
+        yield self._select(self._near_start(size) if warm else self._first_design(2 * size))
         posterior = Posterior(settings.surrogate, self.basis, archive, archive.latest)
         self._note_latest()
         posterior.observe(np.union1d(self.eligible, np.arange(self.first_row, len(archive))), archive.best)
 
-        planned, peaks, boost = max(2, rows // size - 2), [], 1.0
+        planned, peaks, boost = max(2, (rows - len(archive.latest)) // size), [], 1.0
         for generation in range(3 * planned):
             progress = min(generation / (planned - 1), 1)
             if generation % 3 == 0 and progress < 0.75:
                 posterior.adapt()
             niches = max(1, round(settings.niches * (1 - progress / _NARROWED_AT)))
             values, centres = self._niches(posterior.rows, niches)
-            temperature = boost * np.interp(progress, (0, 1), settings.heat)
+            temperature = boost * (_WARM_HEAT if warm else 1) * np.interp(progress, (0, 1), settings.heat)
             heat = np.full((len(centres), size // len(centres)), temperature, np.float32)
             heat[:, 0] = 0  # each niche also tries its best guess
-            gains = self._loyal(posterior.sample(values, centres, heat, self.rng), posterior.rows[centres], progress)
+            gains = posterior.sample(values, centres, heat, self.rng)
+            if not self.fresh:
+                archive.gains = gains[0].astype(np.float64)
+            gains = self._loyal(gains, posterior.rows[centres], progress)
             known = len(archive)
             yield self._select(gains)
             # Draws that repeat earlier masks are too cold.
@@ -91,6 +89,18 @@ class _Climb:
             peaks.append(archive.scores[self._summit()])
             if _stalled(peaks, progress):
                 return
+
+    def _first_design(self, count: int) -> Singles:
+        """Draws from the prior. A first climb's are the same for every seed, so that seeds set off alike."""
+        rng = self.rng if self.fresh else np.random.default_rng(0)
+        return self.basis.gains(rng.standard_normal((count, len(self.basis)), np.float32))
+
+    def _near_start(self, count: int) -> Singles:
+        weights = self.rng.standard_normal((count, len(self.basis)), np.float32)
+        if self.basis.hinted:
+            weights[:, -1] = 1
+        gains = self.basis.gains(weights)
+        return gains + 2 * gains.std() * self.archive.best_mask
 
     def _summit(self) -> int:
         return int(self.eligible[self.archive.scores[self.eligible].argmax()])

@@ -1,5 +1,6 @@
 """The two settings of the generation loop."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Real
 
@@ -65,7 +66,8 @@ def paper(
     return Search((stage,), typical_rows=grid[0] * grid[1] * (generations + 1))
 
 
-_BY_NAME = {"guided": guided, "paper": paper} | {f"paper_{name}": partial(paper, ablation=name) for name in _ABLATIONS}
+_BY_NAME: dict[str, Callable[[], Search]] = {"guided": guided, "paper": paper}
+_BY_NAME |= {f"paper_{name}": partial(paper, ablation=name) for name in _ABLATIONS}
 
 
 def checked_search(search: object) -> Search:

@@ -27,7 +27,7 @@ class Screening:
     splits a span in two, and an effect that needs two spans at once shows up in the later one.
     """
 
-    max_rows: int = 1100
+    max_rows: int = 1100  # on up to 2,500 units; it grows with the square root beyond
     selection: Selection = Selection()
 
     def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
@@ -36,7 +36,8 @@ class Screening:
         archive.solved = not movable.any()
         if archive.solved or not (yield from _mostly_ignored(archive, np.flatnonzero(movable), rng)):
             return
-        last_row = len(archive) + (self.max_rows if archive.budget is None else archive.remaining * 2 // 3)
+        max_rows = round(self.max_rows * np.clip(len(space) / 2500, 1, 40) ** 0.5)
+        last_row = len(archive) + (max_rows if archive.budget is None else archive.remaining * 2 // 3)
         findings: list[_Finding] = []
         live, passes = np.zeros(len(space), bool), 0
         while len(archive) < last_row and space.cells(live) <= 3 * space.area:

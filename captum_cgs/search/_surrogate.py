@@ -30,7 +30,7 @@ class Surrogate:
     max_rows: int = 240
 
     def basis(self, archive: Archive) -> Basis:
-        return Basis(archive.space, archive.relevance, self.knots, self.memory, self.unsigned)
+        return Basis(archive.space, archive.relevance, archive.hint, self.knots, self.memory, self.unsigned)
 
 
 class Posterior:
