@@ -36,7 +36,7 @@ def _trainer(epochs: int) -> Trainer:
     return Trainer(max_epochs=epochs, accelerator="cpu", **QUIET)
 
 
-def dynamask(task: Task, size: float, time: float, epochs: int) -> Tensor:
+def dynamask(task: Task, size: float, time: float, rate: float, epochs: int) -> Tensor:
     model = _time_first(task)
     regularisers = {"size_reg_factor_init": size, "size_reg_factor_dilation": 1000, "time_reg_factor": time}
     net = _RegularisedMaskNet(
@@ -46,7 +46,7 @@ def dynamask(task: Task, size: float, time: float, epochs: int) -> Tensor:
         deletion_mode=True,
         keep_ratio=task.area,
         loss=_loss(task),
-        lr=0.1,
+        lr=rate,
         **regularisers,
     )
     kept = DynaMask(model).attribute(

@@ -102,11 +102,13 @@ def settings(task: Task, quick: bool) -> dict[str, dict[str, Method]]:
         "DeepLift": {"": deep_lift},
         "RISE": {f"{kept:.0%} kept": partial(rise, steps=4, kept=kept, masks=20 * effort) for kept in (0.9, 0.5)},
         "Dynamask": {
-            f"size {size}, time {time}": partial(learnt_peers.dynamask, size=size, time=time, epochs=2 * effort)
-            for size, time in ((0.1, 0), (1, 0), (1, 1))
+            f"size {size}, time {time}, rate {rate}": partial(
+                learnt_peers.dynamask, size=size, time=time, rate=rate, epochs=2 * effort
+            )
+            for size, time, rate in ((0.1, 0, 0.1), (1, 10, 0.1), (1, 0, 0.5), (10, 0, 0.5))
         },
         "ExtremalMask": {
-            f"size {size}": partial(learnt_peers.extremal_mask, size=size, epochs=2 * effort) for size in (1, 10, 100)
+            f"size {size}": partial(learnt_peers.extremal_mask, size=size, epochs=2 * effort) for size in (0.1, 1)
         },
         "FIT": {"": partial(learnt_peers.fit, epochs=1 if quick else 30, draws=1 if quick else 3)},
     }

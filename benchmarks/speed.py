@@ -8,7 +8,7 @@ from benchmarks.measure import cgs, genetic, header, measure, row, typical
 
 if __name__ == "__main__":
     options = tasks.options(__doc__, tasks.BUNDLED).parse_args()
-    header("Task", "Seconds", "Inside the model", "Faster than Occlusion", "Own time, faster than the paper's")
+    header("Task", "Seconds", "Inside the model", "Faster than Occlusion", "On a free model, faster than the paper's")
     leads = []
     for task in tasks.real_tasks(options):
         measure(replace(task, inputs=task.inputs[:1]), cgs(max_evals=60))  # the first call pays for loading code

@@ -40,9 +40,9 @@ def budgets(real: list[tasks.Task], limits: list[int]) -> None:
 
 
 def one_size(samples: int, features: int, steps: int, dense: bool) -> list[object]:
-    truth = synthetic.scattered(features, steps, features * steps // 20, range(steps // 25, steps // 12))
+    truth = synthetic.scattered(features, steps, min(features, 12) * steps // 20, range(steps // 20, steps // 10))
     x = synthetic.smooth(samples, features, steps)
-    task = synthetic.energy_task("", truth, x)
+    task = synthetic.energy_task("", truth, x, area=min(2 * truth.float().mean().item(), 1))
     if dense:
         task = replace(task, model=lambda rows: (rows.abs() * (truth + 0.01)).sum((1, 2)))
     measure(synthetic.known_truth("rare time", 0), cgs())  # the first call pays for loading code
@@ -68,7 +68,7 @@ if __name__ == "__main__":
     quick = chosen.quick
     shapes = [(1, 12, 500), (10, 12, 500), (100, 12, 500), (1, 1, 5000), (1, 12, 5000), (1, 500, 100)]
     for name, part in {
-        "outputs": lambda: outputs(1, 2) if quick else outputs(chosen.samples, 100),
+        "outputs": lambda: outputs(1, 1) if quick else outputs(chosen.samples, 100),
         "units": lambda: units(list(tasks.real_tasks(chosen))),
         "budgets": lambda: budgets(list(tasks.real_tasks(chosen)), [100] if quick else [100, 300, 1000, 3000, 10000]),
         "sizes": lambda: sizes(shapes[:1] if quick else shapes),

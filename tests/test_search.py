@@ -159,3 +159,12 @@ def test_selection_covers_a_spike_with_a_strip_of_the_shortest_length():
     gains[0, 19] = 1
     (mask,) = Selector(Selection(), grid_space(2, 20, 4, (4, 6)))(gains)
     assert np.flatnonzero(mask).tolist() == [16, 17, 18, 19]
+
+
+def test_a_few_strong_features_are_found_among_many_faint_ones():
+    weights = torch.full((200, 30), 0.01)
+    weights[[7, 90, 155], 10:20] = 1
+    x = 1 + random(1, 200, 30).abs()
+    (why,) = CGSMaskAttribution(lambda x: (x * weights).sum((1, 2)), time_dim=-1, area=0.005).explain(x)
+    assert (why.mask * weights).sum() >= 27
+    assert why.rows < 1000

@@ -14,6 +14,7 @@ from captum_cgs.search._screening import Screening
 from captum_cgs.search._selection import Selection
 from captum_cgs.search._space import Space
 from captum_cgs.search._surrogate import Surrogate
+from captum_cgs.search._survey import Survey
 
 __all__ = [
     "Archive",
@@ -32,6 +33,7 @@ __all__ = [
     "Space",
     "Stage",
     "Surrogate",
+    "Survey",
     "Translation",
     "anyone",
     "guided",

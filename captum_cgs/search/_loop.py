@@ -13,6 +13,8 @@ Stage = Callable[[Archive, np.random.Generator], Iterator[Masks]]
 
 Effects = dict[tuple[int, int], float]
 
+_MAX_WEIGHINGS = 3  # hundreds of faint strips could otherwise be dropped one by one
+
 
 @dataclass(frozen=True)
 class Search:
@@ -51,7 +53,7 @@ def _weigh_strips(archive: Archive) -> Generator[Masks, Reading, Effects]:
     """Measure the score lost without each strip, and drop the strips that do not help."""
     effects: Effects = {}
     weighed = {0}
-    while (best := archive.best) not in weighed:
+    while (best := archive.best) not in weighed and len(weighed) <= _MAX_WEIGHINGS:
         weighed.add(best)
         mask = archive.best_mask
         useful = mask.copy()

@@ -11,6 +11,7 @@ from captum_cgs.search._loop import Search
 from captum_cgs.search._operators import Crossover, Mutation, Translation
 from captum_cgs.search._screening import Screening
 from captum_cgs.search._selection import Selection
+from captum_cgs.search._survey import Survey
 
 _NEIGHBOURHOODS = {"moore": moore, "von_neumann": von_neumann}
 _ABLATIONS = ("no_strips", "no_grid", "no_translation")
@@ -25,7 +26,7 @@ def guided(*, edge_price: float = Selection.edge_cells) -> Search:
     if not isinstance(edge_price, Real) or not 0 <= edge_price <= 1e6:
         raise ValueError(f"edge_price is {edge_price!r}; expected a number of cells from 0 up, such as 1.")
     selection = Selection(edge_cells=edge_price)
-    return Search((Exhaustive(), Screening(selection=selection), Guided(selection=selection)))
+    return Search((Exhaustive(), Screening(selection=selection), Survey(), Guided(selection=selection)))
 
 
 def paper(
