@@ -21,6 +21,7 @@ VARIANTS = {
     "unsigned effects": changed(surrogate=Surrogate(unsigned=0)),
     "local slopes": changed(surrogate=Surrogate(reach=100)),
     "adapting the prior": changed(surrogate=Surrogate(adaptation=0)),
+    "the rough prior": changed(rough=None),
     "the price of edges": changed(selection=Selection(0, 1e-9)),
 }
 

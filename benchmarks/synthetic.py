@@ -80,6 +80,7 @@ def strains(samples: int) -> Iterator[Task]:
     yield Task("a 12-step forecast", lambda rows: horizon(recurrent(rows.mT)[0][:, -1]).view(-1, 12, 6), x)
     yield Task("a reconstruction", autoencoder, x)
     yield Task("an anomaly score", lambda rows: (autoencoder(rows) - rows).square().mean((1, 2)), x)
+    yield Task("a dense layer over all cells", nn.Sequential(nn.Flatten(), nn.Linear(384, 4)), x)
     yield Task("a tree ensemble", trees, x)
     yield Task("two strips at once", either, x)
     yield Task("a maximum over time", lambda rows: rows.amax(2).sum(1), x)

@@ -124,7 +124,7 @@ def test_units_do_not_change_the_mask():
 
 def test_a_price_on_edges_gives_fewer_strips():
     model, x = planted.network(8), random(3, 8, 48)
-    usual, dear = (CGSMaskAttribution(model, time_dim=-1, search=guided(edge_price=p)).explain(x) for p in (0.25, 4))
+    usual, dear = (CGSMaskAttribution(model, time_dim=-1, search=guided(edge_price=p)).explain(x) for p in (0.25, 1))
     assert sum(len(why.strips) for why in dear) < sum(len(why.strips) for why in usual)
     assert sum(why.score for why in dear) > 0.6 * sum(why.score for why in usual)
 
@@ -168,3 +168,13 @@ def test_a_few_strong_features_are_found_among_many_faint_ones():
     (why,) = CGSMaskAttribution(lambda x: (x * weights).sum((1, 2)), time_dim=-1, area=0.005).explain(x)
     assert (why.mask * weights).sum() >= 27
     assert why.rows < 1000
+
+
+def test_a_finer_prior_takes_over_for_unrelated_weights():
+    weights, x = random(4, 60), 1 + 0.2 * random(3, 4, 60)
+    searches = Search((Guided(),)), Search((Guided(rough=None),))
+    found = (
+        CGSMaskAttribution(lambda x: (x * weights).sum((1, 2)), time_dim=-1, search=s).explain(x) for s in searches
+    )
+    fine, smooth = (sum(why.score for why in each) for each in found)
+    assert fine > 1.05 * smooth

@@ -108,7 +108,10 @@ class Archive:
         table = self._table[len(self) - len(reading.scores) : len(self)]
         table[:, 0], table[:, 1:] = reading
         table[~np.isfinite(table).all(1)] = [-np.inf] + [0] * reading.signals.shape[1]
-        self._crown(np.append([self.best, 0], rows[self.space.allows(masks)]))
+        # Checking a mask costs more than the rest of this, so check only those that could win.
+        contenders = (self.scores[rows] > self.scores[self.best]) | ~self.differ(self.best, rows)
+        if contenders.any() or len(table) > len(rows):
+            self._crown(np.append([self.best, 0], rows[contenders][self.space.allows(masks[contenders])]))
 
     def _crown(self, rows: Indices) -> None:
         """The highest score wins; among equals, the mask that is smallest and least broken up."""
@@ -121,4 +124,6 @@ class Archive:
 
 
 def _pack(masks: Masks) -> list[bytes]:
-    return [row.tobytes() for row in np.packbits(masks, axis=1)]
+    packed = np.packbits(masks, axis=1)
+    whole, size = packed.tobytes(), packed.shape[1]
+    return [whole[row * size : (row + 1) * size] for row in range(len(packed))]

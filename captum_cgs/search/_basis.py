@@ -29,6 +29,8 @@ class Basis:
         else:
             size = relevance[units] / relevance.max()
             channels = [(size * np.sign(change), knots), (size, knots)]
+        self.signed_change = np.zeros(len(space), np.float32)
+        self.signed_change[units] = channels[0][0]
         hats, sizes = zip(*(_hats(values, counts, total) for values, total in channels if values.any()), strict=True)
         self.hinted = bool(hint[units].any())
         if self.hinted:

@@ -12,6 +12,7 @@ from captum_cgs.search._space import Floats, Indices, Masks, Singles
 from captum_cgs.search._surrogate import Posterior, Surrogate
 
 _NARROWED_AT = 0.6  # the share of a climb after which one niche is left
+_ROUGHNESS_TESTED_AT, _ROUGHNESS_ODDS = 6, 14  # the generation, and the log odds that convince
 _WARM_HEAT = 0.6  # a climb that builds on an earlier search explores less
 
 
@@ -24,6 +25,7 @@ class Guided:
     """
 
     surrogate: Surrogate = Surrogate()
+    rough: Surrogate | None = Surrogate(knots=2048, memory=0.01)  # takes over where the rows call for it
     selection: Selection = Selection()
     rows: int = 470
     population: int = 24
@@ -62,12 +64,15 @@ class _Climb:
         warm = archive.start is not None and not self.fresh
         size = int(np.clip(rows // (9 if warm else 12), 6, settings.population))
         yield self._select(self._near_start(size) if warm else self._first_design(2 * size))
-        posterior = Posterior(settings.surrogate, self.basis, archive, archive.latest)
+        first_rows = archive.latest
+        posterior = Posterior(settings.surrogate, self.basis, archive, first_rows)
         self._note_latest()
         posterior.observe(np.union1d(self.eligible, np.arange(self.first_row, len(archive))), archive.best)
 
         planned, peaks, boost = max(2, (rows - len(archive.latest)) // size), [], 1.0
         for generation in range(3 * planned):
+            if generation == _ROUGHNESS_TESTED_AT and (rough := self._rough_posterior(posterior, first_rows)):
+                posterior, planned = rough, planned + generation
             progress = min(generation / (planned - 1), 1)
             if generation % 3 == 0 and progress < 0.75:
                 posterior.adapt()
@@ -101,6 +106,17 @@ class _Climb:
             weights[:, -1] = 1
         gains = self.basis.gains(weights)
         return gains + 2 * gains.std() * self.archive.best_mask
+
+    def _rough_posterior(self, smooth: Posterior, typical: Indices) -> Posterior | None:
+        """A finer one, for a model with its own weight for each step, such as a dense layer over the series."""
+        rough = self.settings.rough
+        if rough is None or len(self.archive.space) > 8 * rough.knots:  # too long to resolve single steps
+            return None
+        if not smooth.roughness(self._niches(smooth.rows, self.settings.niches)[0]) > _ROUGHNESS_ODDS:
+            return None
+        posterior = Posterior(rough, rough.basis(self.archive), self.archive, typical)
+        posterior.observe(smooth.rows, self._summit())
+        return posterior
 
     def _summit(self) -> int:
         return int(self.eligible[self.archive.scores[self.eligible].argmax()])

@@ -92,6 +92,14 @@ class Posterior:
         self._evidence = mean[:, 0], explained.reshape(-1, points.shape[1])
         return self.basis.gains((mean + heat[..., None] * (drawn - explained)).reshape(niches * draws, -1))
 
+    def roughness(self, values: Floats) -> float:
+        """The log odds, from (niches, rows) `values`, that half of each slope is unrelated to its neighbours'."""
+        points = self._points[: len(self.rows)]
+        changes = self.archive.masks(self.rows) * self.basis.signed_change
+        smooth, rough = _product(points, points.T), _product(changes, changes.T)
+        mixed = (smooth + rough * (smooth.trace() / (rough.trace() or 1))) / 2
+        return self._log_likelihood(mixed, values) - self._log_likelihood(smooth, values)
+
     def adapt(self) -> None:
         """Raise the prior where the fitted slopes are larger than chance would make them, and lower it elsewhere."""
         if self._evidence is None or not self.prior.adaptation:
@@ -108,6 +116,21 @@ class Posterior:
             basis.amplitude *= ((seen / expected) ** (rate / 2)).astype(np.float32)[groups, None]
         self._refit()
 
+    def _log_likelihood(self, products: Singles, values: Floats) -> float:
+        norms = products.diagonal()
+        whiten = _inverse_root(self._kernel(products, norms, norms) + self._noise(norms))
+        residuals = np.square(_product(values, whiten.T)).sum(1)
+        return float(np.log(whiten.diagonal()).sum() - len(norms) / 2 * np.log(residuals).mean())
+
+    def _kernel(self, products: Singles, first_norms: Singles, second_norms: Singles) -> Floats:
+        reach = self.prior.reach / 3**0.5
+        distance = np.sqrt(np.maximum(first_norms[:, None] + second_norms - 2 * products, 0)) / reach
+        return ((1 + distance) * np.exp(-distance) * reach**2 + _LINEAR * products).astype(np.float64)
+
+    def _noise(self, norms: Singles) -> Floats:
+        """Rounding grows with a row's norm, and so must the noise that keeps the kernel positive."""
+        return np.diag(self.prior.noise * (1 + norms / 4)).astype(np.float64)
+
     def _knot_values(self, rows: Indices) -> Singles:
         portions = self.archive.space.in_portions(rows.tolist())
         return np.concatenate([self.basis.at_knots(self.archive.masks(np.array(some))) for some in portions])
@@ -123,14 +146,11 @@ class Posterior:
         self._points[known:count] = self.basis.coordinates(self._at_knots[known:count])
         products = _product(self._points[known:count], self._points[:count].T)
         self._norms[known:count] = norms = products[:, known:].diagonal()
-        reach = self.prior.reach / 3**0.5
-        distance = np.sqrt(np.maximum(norms[:, None] + self._norms[:count] - 2 * products, 0)) / reach
-        kernel = ((1 + distance) * np.exp(-distance) * reach**2 + _LINEAR * products).astype(np.float64)
+        kernel = self._kernel(products, norms, self._norms[:count])
 
         whiten = self._whiten[:known, :known]
         left = _product(kernel[:, :known], whiten.T)
-        # Rounding grows with a row's norm, and so must the noise that keeps the kernel positive.
-        corner = kernel[:, known:] - _product(left, left.T) + np.diag(self.prior.noise * (1 + norms / 4))
+        corner = kernel[:, known:] - _product(left, left.T) + self._noise(norms)
         self._whiten[known:count, known:count] = inverse = _inverse_root(corner)
         self._whiten[known:count, :known] = _product(-inverse, _product(left, whiten))
 
