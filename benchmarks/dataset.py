@@ -20,7 +20,7 @@ def explain(folder: str, samples: int, devices: int) -> None:
     torch.manual_seed(0)
     loader, started = DataLoader(synthetic.smooth(samples, 6, 100), 10), time.perf_counter()
     explain_dataset(
-        small_network(6, 4),
+        small_network(6, 4, width=64),
         loader,
         folder,
         time_dim=-1,
@@ -33,11 +33,28 @@ def explain(folder: str, samples: int, devices: int) -> None:
         print(time.perf_counter() - started, peak_megabytes())
 
 
-def run(samples: int, devices: int) -> list[float]:
+def run(samples: int, devices: int, programs: int = 1) -> list[float]:
+    """The seconds and the peak memory of the slowest of `programs`, which share the samples and nothing else."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "benchmarks.dataset", "--explain", folder, str(samples), str(devices)]
-        output = subprocess.check_output(command, env={**os.environ, "OMP_NUM_THREADS": "1"}, stderr=subprocess.DEVNULL)
-    return [float(word) for word in output.split()[-2:]]
+        commands = (
+            [
+                sys.executable,
+                "-m",
+                "benchmarks.dataset",
+                "--explain",
+                f"{folder}/{n}",
+                str(samples // programs),
+                str(devices),
+            ]
+            for n in range(programs)
+        )
+        settings = {
+            "env": {**os.environ, "OMP_NUM_THREADS": "1"},
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.DEVNULL,
+        }
+        started = [subprocess.Popen(command, **settings) for command in commands]
+        return max([float(word) for word in program.communicate()[0].split()[-2:]] for program in started)
 
 
 if __name__ == "__main__":
@@ -51,3 +68,5 @@ if __name__ == "__main__":
         many = options.samples
         for samples, devices in [(4, 1)] if options.quick else [(many // 10, 1), (many, 1), (many, 2)]:
             row(f"{samples:,}", devices, *run(samples, devices))
+        if not options.quick:
+            row(f"{many:,}", "2 unrelated programs, the machine's best", *run(many, 1, programs=2))

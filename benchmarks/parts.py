@@ -1,14 +1,12 @@
 """What each part of the default search is worth: the search without it, beside the whole."""
 
-from dataclasses import replace
-
 from benchmarks import synthetic, tasks
 from benchmarks.measure import cgs, header, measure, overlap, row, typical
 from captum_cgs.search import Guided, Screening, Search, Selection, Surrogate
 
 
 def changed(**settings: object) -> Search:
-    return Search((Screening(), replace(Guided(), **settings)))
+    return Search((Screening(), Guided(**settings)))
 
 
 VARIANTS = {

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule, Trainer
 
@@ -30,7 +31,7 @@ from ._processes import from_all, refuse_sharded_models
 
 MAX_SAMPLES = 256
 _TRIAL_ROWS = 4
-_FOLLOW_UP_ROWS = 160
+_FOLLOW_UP_ROWS = 100, 160  # for small and for large samples
 
 
 class CGSMaskCallback(EitherCallback):
@@ -45,7 +46,7 @@ class CGSMaskCallback(EitherCallback):
         every_n_epochs: Explain after the validation of every Nth epoch. The default is every epoch.
         every_n_steps: Explain every N optimiser steps instead.
         max_evals: The most rows for each sample and explanation. By default the first search is a full one,
-            and later ones, which build on the last, get 160.
+            and later ones, which build on the last, get 100 to 160, by the sample's size.
         batch_to_inputs: Reads a batch other than `x` or `(x, y)`. It returns the inputs, or a dict with
             "inputs" and any of "labels", "true_masks", "target", "baselines",
             "additional_forward_args", "feature_mask" and "maskable".
@@ -207,7 +208,8 @@ class CGSMaskCallback(EitherCallback):
         started, history, step = time.perf_counter(), self._history, trainer.global_step
         explainer = self._explainer or self._given
         settings, found = explainer.settings, dict[str, Found]()
-        max_evals = settings.max_evals or (_FOLLOW_UP_ROWS if history.memories else None)
+        follow_up = int(np.clip(4 * self._groups[0][1].batch.layout.cells ** 0.5, *_FOLLOW_UP_ROWS))
+        max_evals = settings.max_evals or (follow_up if history.memories else None)
         # A new seed each time, so that the searches add to what they know.
         explainer = explainer.with_settings(max_evals=max_evals, seed=settings.seed + step)
         for keys, samples in self._groups:

@@ -17,7 +17,8 @@ from captum_cgs._explanation import Explanation
 from captum_cgs.plots._canvas import INK, SALIENT, SERIES, short_label
 from captum_cgs.plots._strips import MAX_LANES, lane_lines, shown_features, value_range
 
-_WIDTH, _LINE = 480, 15  # of the plotted area, and of a line of text
+# TensorBoard shows pictures at about half of this size, so the text is large.
+_WIDTH, _LINE, _FONT_SIZE = 440, 23, 19  # of the plotted area, of a line of text, and of its letters
 _TITLE_LINES = 3
 _OVERSAMPLING = 2
 
@@ -64,7 +65,7 @@ class SeriesPicture:
         for line in lane_lines(series, [value_range(values) for values in series]):
             points = (line + 0.5) / [steps, len(series)] * size * _OVERSAMPLING
             for piece in np.split(points, np.flatnonzero(~np.isfinite(points[:, 1]))):
-                pen.line(piece[np.isfinite(piece[:, 1])].ravel().tolist(), 255, _OVERSAMPLING + 1)
+                pen.line(piece[np.isfinite(piece[:, 1])].ravel().tolist(), 255, 2 * _OVERSAMPLING)
         levels = np.asarray(ink.reduce(_OVERSAMPLING)) // 4
         self._background = frame.blank("step", {(step + 0.5) / steps: step for step in _ticks(steps)})
         self._shaded, corner = self._background.copy(), (frame.left, frame.top)
@@ -94,7 +95,7 @@ class _Frame:
     def __init__(self, names: list[str]) -> None:
         self.names = [short_label(name) for name in names]
         self.lane = int(np.clip(300 // len(names), _LINE, 70))
-        self.left = 14 + max(_text(name).width for name in ["global step", *self.names])
+        self.left = 20 + max(_text(name).width for name in ["global step", *self.names])
         self.top = _TITLE_LINES * _LINE + 6
 
     def box(self, lane: int, left: float, right: float) -> tuple[int, int, int, int]:
@@ -103,30 +104,30 @@ class _Frame:
 
     def blank(self, axis: str, ticks: dict[float, int]) -> Image.Image:
         bottom = self.top + self.lane * len(self.names)
-        picture = Image.new("L", (self.left + _WIDTH + 20, bottom + _LINE + 8), _ON_WHITE)
+        picture = Image.new("L", (self.left + _WIDTH + 30, bottom + _LINE + 8), _ON_WHITE)
         for lane, name in enumerate(self.names):
             top = self.top + lane * self.lane
             picture.paste(_text(name), (self.left - 7 - _text(name).width, top + (self.lane - _LINE) // 2))
             picture.paste(_RULE, (self.left, top + self.lane, self.left + _WIDTH, top + self.lane + 1))
-        picture.paste(_text(axis), (self.left - 12 - _text(axis).width, bottom + 4))
+        picture.paste(_text(axis), (self.left - 18 - _text(axis).width, bottom + 4))
         for place, value in ticks.items():
             text = _text(str(value))
             picture.paste(text, (self.left + round(place * _WIDTH) - text.width // 2, bottom + 4))
         return picture
 
     def finished(self, picture: Image.Image, title: str) -> Image.Image:
-        lines = textwrap.wrap(title, picture.width // 7, max_lines=_TITLE_LINES)
+        lines = textwrap.wrap(title, picture.width // 11, max_lines=_TITLE_LINES)
         for number, line in enumerate(lines):
             left = 6
             for word in map(_text, line.split()):  # words recur, so few are rendered anew
                 picture.paste(word, (left, 3 + number * _LINE))
-                left += word.width + 4
+                left += word.width + 6
         picture.putpalette(_palette())
         return picture
 
 
 def _ticks(count: int) -> list[int]:
-    return np.unique(np.linspace(0, count - 1, 6).round().astype(int)).tolist()
+    return np.unique(np.linspace(0, count - 1, 5).round().astype(int)).tolist()
 
 
 @lru_cache(maxsize=256)
@@ -148,4 +149,4 @@ def _palette() -> bytes:
 
 @lru_cache(maxsize=1)
 def _font() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 12)
+    return ImageFont.truetype(Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), _FONT_SIZE)

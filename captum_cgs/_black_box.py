@@ -1,6 +1,7 @@
 """The only caller of the model: it perturbs samples and packs their rows into shared calls."""
 
 from collections.abc import Callable, Iterator, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class BlackBox:
             )
         if self.output_shape is None:
             self.output_shape = tuple(output.shape[1:])
-        if output[0].numel() != np.prod(self.output_shape):
+        if prod(output.shape[1:]) != prod(self.output_shape):
             raise ValueError(
                 f"forward_func returned shape {tuple(output.shape[1:])} for each row, after {self.output_shape} "
                 f"in an earlier call. Pad its output to one shape. {ANY_ROWS}"

@@ -1,6 +1,7 @@
 """Run the searches of several samples side by side, so that they share model calls."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -35,7 +36,8 @@ class Job:
 
     def _advance(self, outputs: Tensor | None) -> None:
         # The caller's autocast is for the model. Non-finite outputs are expected, and never win.
-        with torch.autocast("cpu", enabled=False), np.errstate(all="ignore"):
+        plain = torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext()
+        with plain, np.errstate(all="ignore"):
             try:
                 masks = next(self._run) if outputs is None else self._run.send(self.objective.read(outputs))
                 self.asked: Tensor | None = self.units.to_cells(masks)

@@ -18,11 +18,11 @@ parser.add_argument("--epochs", type=int, default=6)
 parser.add_argument("--out", type=Path, default=Path("out/forecasting"))
 options = parser.parse_args()
 
-# Made-up shops whose sales follow the advertising of six days before.
+# Made-up shops whose sales follow the advertising of three days before: days 21 and 22 of the 24 that the model sees.
 L.seed_everything(0, verbose=False)
 advertising, weather, noise = np.random.default_rng(0).normal(size=(3, 8, 200))
 shop, day = np.indices(noise.shape)
-columns = {"sales": np.roll(advertising, 6, 1) + 0.1 * noise, "advertising": advertising, "weather": weather}
+columns = {"sales": np.roll(advertising, 3, 1) + 0.1 * noise, "advertising": advertising, "weather": weather}
 frame = pd.DataFrame({name: values.ravel() for name, values in {"shop": shop, "day": day, **columns}.items()})
 train = TimeSeriesDataSet(
     frame[frame.day < 180],
@@ -33,7 +33,9 @@ train = TimeSeriesDataSet(
     max_prediction_length=2,
     time_varying_unknown_reals=list(columns),
 )
-validation = TimeSeriesDataSet.from_dataset(train, frame, predict=True).to_dataloader(train=False)
+validation = TimeSeriesDataSet.from_dataset(train, frame, predict=True, stop_randomization=True).to_dataloader(
+    train=False
+)
 model = TemporalFusionTransformer.from_dataset(train, hidden_size=16, learning_rate=0.02, dropout=0.0)
 
 
@@ -46,12 +48,14 @@ def read(batch):
     return {"inputs": batch[0]["encoder_cont"], "additional_forward_args": PerSample(batch[0])}
 
 
-callback = CGSMaskCallback(time_dim=1, batch_to_inputs=read, forward_func=forecast, feature_names=train.reals)
+callback = CGSMaskCallback(
+    time_dim=1, area=0.03, batch_to_inputs=read, forward_func=forecast, feature_names=train.reals
+)
 trainer = quiet_trainer(max_epochs=options.epochs, callbacks=[callback], logger=TensorBoardLogger(options.out, "logs"))
 trainer.fit(model, train.to_dataloader(batch_size=32), validation)
 print(f"The callback's last explanation:\n{callback.explanations[0]}")
 
-cgs = CGSMaskAttribution(lambda past, batch: forecast(model, past, batch), time_dim=1)
+cgs = CGSMaskAttribution(lambda past, batch: forecast(model, past, batch), time_dim=1, area=0.03)
 masks = cgs.attribute(**read(next(iter(validation))))
 print("\nHow many of the 8 shops' masks hold each of the last days:")
 print(pd.DataFrame(masks.sum(0).T.int(), train.reals).iloc[:, -10:])

@@ -71,7 +71,8 @@ class _Climb:
 
         planned, peaks, boost = max(2, (rows - len(archive.latest)) // size), [], 1.0
         for generation in range(3 * planned):
-            if generation == _ROUGHNESS_TESTED_AT and (rough := self._rough_posterior(posterior, first_rows)):
+            due = generation == _ROUGHNESS_TESTED_AT < planned - 2
+            if due and (rough := self._rough_posterior(posterior, first_rows)):
                 posterior, planned = rough, planned + generation
             progress = min(generation / (planned - 1), 1)
             if generation % 3 == 0 and progress < 0.75:
@@ -149,7 +150,7 @@ class _Climb:
         if barred is not False:
             gains = np.where(barred, -np.abs(gains).max(), gains)
         portions = archive.space.in_portions(list(range(len(gains))))
-        return np.concatenate([self.selector(gains[rows]) for rows in portions])
+        return np.concatenate([self.selector(gains[rows[0] : rows[-1] + 1]) for rows in portions])
 
     def _note_latest(self) -> None:
         """Admit the last generation as centres, and share the blame for NaN among its untried units."""

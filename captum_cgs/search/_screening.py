@@ -34,7 +34,8 @@ class Screening:
         space = archive.space
         movable = space.change != 0
         archive.solved = not movable.any()
-        if archive.solved or not (yield from _mostly_ignored(archive, np.flatnonzero(movable), rng)):
+        was_dense = np.count_nonzero(archive.hint) > 0.9 * movable.sum() and archive.scores[archive.best] > 0
+        if archive.solved or was_dense or not (yield from _mostly_ignored(archive, np.flatnonzero(movable), rng)):
             return
         max_rows = round(self.max_rows * np.clip(len(space) / 2500, 1, 40) ** 0.5)
         last_row = len(archive) + (max_rows if archive.budget is None else archive.remaining * 2 // 3)

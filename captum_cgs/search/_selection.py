@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from captum_cgs.search._space import Masks, Singles, Space
 
-_LONGEST_CHAIN = 1024  # steps in one pass of the dynamic programme, which loops in Python
+_LONGEST_CHAIN = 1000  # steps in one pass of the dynamic programme, which loops in Python
 _RAGGED_SHARE = 0.15  # of the masks, that may need a second pass before the price of an edge rises
 _TINY = np.float32(1e-30)
 
@@ -73,23 +74,33 @@ def _smoothed(space: Space, gains: Singles) -> Singles:
 def _worth(space: Space, net: Singles, edge_price: Singles) -> Singles:
     """The best total with each unit in the mask, less the best with it out, by a pass in each direction."""
     (rows, units), steps = net.shape, min(space.steps, _LONGEST_CHAIN)
-    chains = -(-units // steps)
-    padded, linked = np.zeros((rows, chains * steps), np.float32), np.zeros(chains * steps, np.float32)
-    padded[:, :units], linked[:units] = net, space.linked
+    chains, linked = -(-units // steps), space.linked
+    if spare := chains * steps - units:
+        net, linked = np.pad(net, ((0, 0), (0, spare))), np.pad(linked, (0, spare))
 
     # Time first, then direction, so that each step below is three calls on contiguous memory.
-    totals, bounds = np.empty((2, steps, 2, rows, chains), np.float32)
-    totals[:, 0] = forward = padded.reshape(rows, chains, steps).transpose(2, 0, 1)
-    totals[:, 1] = totals[::-1, 0]
-    np.multiply(linked.reshape(chains, steps).T[:, None], edge_price, out=bounds[:, 0])
-    bounds[1:, 1] = bounds[:0:-1, 0]
+    forward = _transposed(net.reshape(-1, steps))
+    totals = np.stack([forward, forward[::-1]], 1)
+    links = linked.reshape(chains, steps).T[1:]
+    # Most steps have the same links, so their bounds are made once.
+    bounds: dict[bytes, tuple[Singles, Singles]] = {}
     carried = np.empty_like(totals[0])
-    for before, total, low, high in zip(totals, totals[1:], -bounds[1:], bounds[1:], strict=False):
+    for before, total, link in zip(totals, totals[1:], np.stack([links, links[::-1]], 1), strict=False):
+        if (key := link.tobytes()) not in bounds:
+            price = (link[:, None] * edge_price).reshape(carried.shape)
+            bounds[key] = -price, price
+        low, high = bounds[key]
         np.maximum(before, low, out=carried)
         np.minimum(carried, high, out=carried)
         total += carried
-    worth = totals[:, 0] + totals[::-1, 1] - forward
-    return worth.transpose(1, 2, 0).reshape(rows, -1)[:, :units]
+    np.subtract(totals[:, 0], forward, out=forward)
+    forward += totals[::-1, 1]
+    return _transposed(forward).reshape(rows, -1)[:, :units]
+
+
+def _transposed(matrix: Singles) -> Singles:
+    """In torch, which unlike NumPy copies in blocks that fit the cache."""
+    return torch.from_numpy(matrix).T.clone(memory_format=torch.contiguous_format).numpy()
 
 
 def _fill(space: Space, worth: Singles, smooth: Singles) -> Masks:
