@@ -37,7 +37,7 @@ clean-install: $(VENV)/has-dev  ## try a wheel and a git URL, each in a new envi
 
 oldest:  ## the tests, on the oldest versions that pyproject.toml allows
 	$(PYTHON) -m venv .venv-oldest
-	sed -n 's/.*"\([a-z-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
+	sed -n '/setuptools/d; s/.*"\([a-z][a-z-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[dev]'
 	.venv-oldest/bin/python -m pytest --numprocesses 2 $(ARGS)
 

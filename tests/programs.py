@@ -14,7 +14,7 @@ EXAMPLES = {
     "swap": r"FeatureAblation scores .* marks",
     "dataset": r"40 samples.*Class walking depends",
     "minirocket": r"strips cover.*Probability of class",
-    "forecasting": r"cells, for a squared_error score of \S+\n  advertising, step",
+    "forecasting": r"cells, for a squared_error score of \S+\n  advertising, steps? 2[12]",
 }
 BENCHMARKS = [
     "areas",

@@ -73,7 +73,8 @@ class Archive:
     @property
     def memory(self) -> Floats:
         """(2, units): the best mask, and the estimated gains."""
-        return np.stack([self.best_mask, self.gains / (np.abs(self.gains).max(initial=0) or 1)])
+        gains = np.nan_to_num(self.gains)
+        return np.stack([self.best_mask, gains / (np.abs(gains).max(initial=0) or 1)])
 
     def reading(self, rows: Indices) -> Reading:
         return Reading(self._table[rows, 0], self._table[rows, 1:])
