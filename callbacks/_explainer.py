@@ -87,7 +87,7 @@ class Explainer:
 
     def settled(self, trainer: Trainer, module: Any, samples: Samples) -> "Explainer":
         """Try the module on `samples`, and choose cross-entropy if their labels are its classes."""
-        with self._forward(trainer, module) as forward:
+        with self.calling(trainer, module) as forward:
             try:
                 output = BlackBox(forward, samples.batch, None).predict(torch.arange(1))
             except (NotImplementedError, TypeError) as error:
@@ -104,7 +104,7 @@ class Explainer:
         return self
 
     def predict(self, trainer: Trainer, module: Any, samples: Samples) -> Tensor:
-        with self._forward(trainer, module) as forward:
+        with self.calling(trainer, module) as forward:
             return checked_predictions(BlackBox(forward, samples.batch, None), max_evals=1).outputs
 
     def with_settings(self, **changes: Any) -> "Explainer":
@@ -115,7 +115,7 @@ class Explainer:
     ) -> list[Found]:
         batch, classes = samples.batch, self.class_names
         names = batch.layout.checked_names(self.feature_names)
-        with self._forward(trainer, module) as forward:
+        with self.calling(trainer, module) as forward:
             results = explain_batch(
                 forward, self.settings, batch, samples.target, None, False, class_names=classes, memories=memories
             )
@@ -128,14 +128,10 @@ class Explainer:
             for row, result in enumerate(results)
         ]
 
-    def _label(self, samples: Samples, row: int) -> str | None:
-        if samples.labels is None or samples.labels[row].numel() != 1:
-            return None
-        label, names = int(samples.labels[row]), () if self.class_names is None else self.class_names
-        return str(names[label] if 0 <= label < len(names) else label)
-
     @contextmanager
-    def _forward(self, trainer: Trainer, module: Any) -> Iterator[Callable[..., Any]]:
+    def calling(self, trainer: Trainer, module: Any) -> Iterator[Callable[..., Any]]:
+        """The function to explain, in eval mode and at the trainer's precision."""
+
         def forward(*args: Any) -> Any:
             with trainer.precision_plugin.forward_context():  # hooks run outside Lightning's autocast
                 return module(*args) if self.forward_func is None else self.forward_func(module, *args)
@@ -143,6 +139,12 @@ class Explainer:
         device = trainer.strategy.root_device
         with torch.no_grad(), kept_random_state([device]), EvalMode() as eval_mode, eval_mode.discovering(module):
             yield forward
+
+    def _label(self, samples: Samples, row: int) -> str | None:
+        if samples.labels is None or samples.labels[row].numel() != 1:
+            return None
+        label, names = int(samples.labels[row]), () if self.class_names is None else self.class_names
+        return str(names[label] if 0 <= label < len(names) else label)
 
     def _arguments(self, batch: Any) -> Mapping[str, Any]:
         is_pair = isinstance(batch, tuple | list) and len(batch) == 2

@@ -8,6 +8,7 @@ from torch.utils import data
 
 MAX_SIZE = 32  # a kill loses at most this many samples' work in each process
 _WHOLE_SET = (data.SequentialSampler, data.RandomSampler, data.WeightedRandomSampler, data.DistributedSampler)
+_KEPT_SETTINGS = ("collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
 
 
 class Parts:
@@ -37,16 +38,16 @@ class Parts:
         own = data.DataLoader(
             loader.dataset,
             batch_sampler=[list(self._indices[number * size : (number + 1) * size]) for number in numbers],
-            **{
-                name: getattr(loader, name)
-                for name in ("collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
-            },
+            **{name: getattr(loader, name) for name in _KEPT_SETTINGS},
         )
         return zip(numbers, own, strict=True)
 
     def sample_numbers(self, first: int, count: int) -> Sequence[int]:
         """The indices in the data set of the samples at these places; in a stream, the places themselves."""
         return self._indices[first : first + count] if self.size else range(first, first + count)
+
+    def name_of(self, number: int, row: int) -> str:
+        return str(self._indices[number * self.size + row]) if self.size else f"{row} of batch {number}"
 
 
 def check_loader(loader: object) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from captum_cgs._predictions import NonFiniteOutputError
 from captum_cgs.storage._shards import Folder, write_shard
 
 from ._explainer import Explainer, Samples
-from ._identity import describe_run, fingerprint_samples
+from ._fingerprints import fingerprint
+from ._identity import Data, describe_run, fingerprint_samples
 from ._parts import Parts
 from ._processes import in_all, in_first, refuse_sharded_models
 
@@ -45,17 +46,11 @@ class Predictor(LightningModule):
             raise ValueError("loader is empty; expected at least one sample.")
         self.explainer = self.explainer.settled(trainer, self.model, samples := self._read(first))
 
-        shares = in_all(trainer, lambda: self._survey(try_model=not found.sizes))
-        sizes, self._fingerprints = zip(
-            *(part for _, part in sorted(item for share in shares for item in share.items())), strict=True
-        )
+        shares = in_all(trainer, lambda: self._take_stock(try_model=not found.sizes))
+        _, sizes, self._fingerprints = zip(*sorted(chain(*shares)), strict=True)
         self._firsts = [0, *accumulate(sizes)]
-        self.run = in_first(
-            trainer,
-            lambda: describe_run(
-                trainer, self.model, self.explainer, samples, self._fingerprints, sum(sizes), self._parts.size
-            ),
-        )
+        data = Data(fingerprint(self._fingerprints), sum(sizes), self._parts.size)
+        self.run = in_first(trainer, lambda: describe_run(trainer, self.model, self.explainer, samples, data))
         in_first(trainer, lambda: found.prepare_for(self.run))
         self.run = found.run or self.run
         missing = [number for number in range(len(sizes)) if number not in found.sizes]
@@ -81,30 +76,25 @@ class Predictor(LightningModule):
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Lightning would clear the model's gradients."""
 
-    def _survey(self, try_model: bool) -> dict[int, tuple[int, str]]:
-        """The size and fingerprint of this process's share of the parts."""
-        trainer, share = self.trainer, {}
+    def _take_stock(self, try_model: bool) -> list[tuple[int, int, str]]:
+        """The number, size and fingerprint of each part in this process's share."""
+        trainer, share = self.trainer, []
         for number, batch in self._parts.batches(lambda number: number % trainer.world_size == trainer.global_rank):
             samples = self._read(batch)
-            share[number] = len(samples), fingerprint_samples(samples)
+            share.append((number, len(samples), fingerprint_samples(samples)))
             if try_model:  # now, as mending a sample later would make this another data set
                 try:
                     self.explainer.predict(trainer, self.model, samples)
                 except NonFiniteOutputError as error:
-                    row, size = int(error.sample), self._parts.size
-                    sample = (
-                        self._parts.sample_numbers(number * size, size)[row] if size else f"{row} of batch {number}"
-                    )
-                    raise NonFiniteOutputError(sample) from None
+                    raise NonFiniteOutputError(self._parts.name_of(number, int(error.sample))) from None
         return share
 
     def _read(self, batch: Any) -> Samples:
         """Read a batch as the model's own steps would get it."""
         hooks: Any = self.held[0] if self.held and hasattr(self.held[0], "on_after_batch_transfer") else self
         batch = hooks.on_before_batch_transfer(self.trainer.precision_plugin.convert_input(batch), 0)
-        return self.explainer.read(
-            hooks.on_after_batch_transfer(hooks.transfer_batch_to_device(batch, self.device, 0), 0)
-        )
+        batch = hooks.transfer_batch_to_device(batch, self.device, 0)
+        return self.explainer.read(hooks.on_after_batch_transfer(batch, 0))
 
 
 class ShardWriter(BasePredictionWriter):

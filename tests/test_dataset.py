@@ -195,3 +195,9 @@ def test_bad_loaders(tmp_path, data, message):
 def test_it_has_a_progress_bar(tmp_path, capsys):
     run(tmp_path, max_evals=5, enable_progress_bar=True)
     assert "3/3" in capsys.readouterr().out
+
+
+def test_functions_that_agree_on_whole_samples_are_told_apart(tmp_path):
+    run(tmp_path, lambda x: (x[:, 0].mean(1) > 1).float(), max_evals=5)
+    with pytest.raises(ValueError, match="another model: the outputs"):
+        run(tmp_path, lambda x: (x[:, 2].mean(1) > 1).float(), max_evals=5)

@@ -71,7 +71,7 @@ class _Climb:
 
         planned, peaks, boost = max(2, (rows - len(archive.latest)) // size), [], 1.0
         for generation in range(3 * planned):
-            due = generation == _ROUGHNESS_TESTED_AT < planned - 2
+            due = generation == _ROUGHNESS_TESTED_AT and generation < planned - 2
             if due and (rough := self._rough_posterior(posterior, first_rows)):
                 posterior, planned = rough, planned + generation
             progress = min(generation / (planned - 1), 1)
