@@ -9,6 +9,7 @@ from torch.utils.data import TensorDataset
 from benchmarks import peers, synthetic, tasks
 from benchmarks.measure import Run, cgs, genetic, header, measure, overlap, row, spread, typical
 from captum_cgs.baselines import feature_mean, moving_average
+from captum_cgs.search import guided
 from examples.ts_files import Data
 
 RIVALS = ("IntegratedGradients", "Occlusion", "Dynamask")
@@ -42,13 +43,16 @@ def planted_event(network: str, samples: int, quick: bool) -> tasks.Task:
 
 
 def events(samples: int, quick: bool) -> None:
-    found = {}
+    found, leads = {}, []
     for network in ("cnn",) if quick else ("cnn", "gru", "transformer"):
         task = planted_event(network, samples, quick)
-        found[network] = {name: (run.masks & task.truth).sum((1, 2)) / 10 for name, run in runs(task, quick).items()}
+        tried = runs(task, quick) | {"captum-cgs, edge_price=4": measure(task, cgs(search=guided(edge_price=4)))}
+        found[network] = {name: (run.masks & task.truth).sum((1, 2)) / 10 for name, run in tried.items()}
+        leads.append(tried["captum-cgs"].error / task.error(task.truth).mean().item())
     header("Share of the event found", *found)
     for name in found["cnn"]:
         row(name, *(spread(shares[name]) for shares in found.values()))
+    row("Error of our mask, x that of the event itself", *leads)
 
 
 def other_baselines(real: list[tasks.Task], quick: bool) -> None:

@@ -25,14 +25,17 @@ VARIANTS = {
 
 if __name__ == "__main__":
     options = tasks.options(__doc__, tasks.BUNDLED).parse_args()
-    real, sparse = list(tasks.real_tasks(options)), [synthetic.known_truth(name, 0) for name in synthetic.KNOWN_TRUTH]
-    header("Without", "Error", "On the worst task", "Edges", "Rows", "Seed overlap", "Error on known truth")
+    real, formulas = list(tasks.real_tasks(options)), [synthetic.known_truth(name, 0) for name in synthetic.KNOWN_TRUTH]
+    formulas += [] if options.quick else synthetic.strains(2)
+    header(
+        "Without", "Error", "On the worst task", "Edges", "Rows", "Seed overlap", "Error on formulas", "On the worst"
+    )
     whole = None
     for part, search in list(VARIANTS.items())[: 2 if options.quick else None]:
         runs = [[measure(task, cgs(search=search, seed=seed)) for seed in (0, 1)] for task in real]
         sums = {key: [getattr(a, key) + getattr(b, key) for a, b in runs] for key in ("error", "edges", "rows")}
-        sums["truth"] = [measure(task, cgs(search=search)).error for task in sparse]
+        sums["formulas"] = [measure(task, cgs(search=search)).error for task in formulas]
         whole = whole or sums
-        error, edges, rows, truth = ([a / b for a, b in zip(sums[key], whole[key], strict=True)] for key in sums)
+        error, edges, rows, other = ([a / b for a, b in zip(sums[key], whole[key], strict=True)] for key in sums)
         stable = typical(overlap(a.masks, b.masks) for a, b in runs)
-        row(part, typical(error), min(error), typical(edges), typical(rows), stable, typical(truth))
+        row(part, typical(error), min(error), typical(edges), typical(rows), stable, typical(other), min(other))

@@ -3,6 +3,7 @@
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
+from statistics import median
 
 import torch
 
@@ -30,13 +31,13 @@ def units(real: list[tasks.Task]) -> None:
 
 
 def budgets(real: list[tasks.Task], limits: list[int]) -> None:
-    header("max_evals", "Error, x the default's", "x the paper's at that budget", "Its worst task")
+    header("max_evals", "Error, x the default's", "x the paper's at that budget: median task", "worst task")
     default = [measure(task, cgs()).error for task in real]
     for limit in limits:
         ours = [measure(task, cgs(max_evals=limit)).error for task in real]
         theirs = [measure(task, genetic(max_evals=limit, generations=max(10, limit // 20))).error for task in real]
         leads = [a / b for a, b in zip(ours, theirs, strict=True)]
-        row(limit, typical(a / b for a, b in zip(ours, default, strict=True)), typical(leads), min(leads))
+        row(limit, typical(a / b for a, b in zip(ours, default, strict=True)), median(leads), min(leads))
 
 
 def one_size(samples: int, features: int, steps: int, dense: bool) -> list[object]:

@@ -8,6 +8,7 @@ from scipy import sparse
 from captum_cgs.search._space import Floats, Indices, Masks, Singles, Space
 
 _TIME_BINS = 12
+_LONGEST_MEMORY = 3  # in knots; a long series with few features has detail that its knots can resolve
 
 
 class Basis:
@@ -95,7 +96,7 @@ def _hats(values: Floats, counts: Indices, total: int) -> tuple[sparse.coo_array
 def _prior_root(knots: int, memory: float) -> sparse.csr_array:
     """A square root of the covariance exp(-distance / memory) between knots, with time from 0 to 1."""
     lag = np.subtract.outer(np.arange(knots), np.arange(knots))
-    kept = np.exp(-1 / (memory * knots))
+    kept = np.exp(-1 / min(memory * knots, _LONGEST_MEMORY))
     root = np.where(lag >= 0, kept ** np.abs(lag), 0)
     root[:, 1:] *= np.sqrt(1 - kept**2)
     return sparse.csr_array(np.where(root > 0.02 * root.diagonal(), root, 0).astype(np.float32))
