@@ -2,7 +2,7 @@
 
 from benchmarks import synthetic, tasks
 from benchmarks.measure import cgs, header, measure, overlap, row, typical
-from captum_cgs.search import Guided, Screening, Search, Selection, Surrogate
+from captum_cgs.search import Guided, Screening, Search, Surrogate, guided
 
 
 def changed(**settings: object) -> Search:
@@ -20,7 +20,7 @@ VARIANTS = {
     "local slopes": changed(surrogate=Surrogate(reach=100)),
     "adapting the prior": changed(surrogate=Surrogate(adaptation=0)),
     "the rough prior": changed(rough=None),
-    "the price of edges": changed(selection=Selection(0, 1e-9)),
+    "the price of edges": guided(edge_price=0),
 }
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from captum_cgs.metrics import discreteness, entropy
 from captum_cgs.search import guided
 
 OURS, PAPER = "captum-cgs", "Paper's algorithm"
+FREE = f"{OURS}, edge_price=0"
 
 
 def own_entropy(run: Run) -> float:
@@ -31,6 +32,7 @@ def compare(task: tasks.Task, quick: bool) -> dict[str, Run]:
     tried |= {peer: peers.try_all(task, methods) for peer, methods in peers.settings(task, quick).items()}
     wide = tried["Occlusion"][f"window {peers.wide_window(task)}"]
     extra = {"Occlusion, wide": {"": wide}, f"{OURS}, at its edges": {"": at_edges(task, wide.edges)}}
+    extra[FREE] = {"": measure(task, cgs(search=guided(edge_price=0)))}
     header(task.name, "Best setting", "Error", "Edges", "Entropy", "Rows", "Seconds")
     chosen = {}
     for method, runs in (tried | extra).items():
@@ -46,6 +48,7 @@ if __name__ == "__main__":
     pairs = defaultdict(list)
     for runs in results:
         ours, at_its_edges, wide = runs.pop(OURS), runs.pop(f"{OURS}, at its edges"), runs.pop("Occlusion, wide")
+        del runs[FREE]
         for method, run in runs.items():
             pairs[method].append((ours, run))
         pairs["Each task's best peer"].append((ours, peers.best({k: v for k, v in runs.items() if k != PAPER})[1]))

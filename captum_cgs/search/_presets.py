@@ -10,7 +10,7 @@ from captum_cgs.search._guided import Guided
 from captum_cgs.search._loop import Search
 from captum_cgs.search._operators import Crossover, Mutation, Translation
 from captum_cgs.search._screening import Screening
-from captum_cgs.search._selection import Selection
+from captum_cgs.search._selection import FREE_EDGES, Selection
 from captum_cgs.search._survey import Survey
 
 _NEIGHBOURHOODS = {"moore": moore, "von_neumann": von_neumann}
@@ -21,11 +21,12 @@ def guided(*, edge_price: float = Selection.edge_cells) -> Search:
     """The default search, which learns from every row.
 
     Args:
-        edge_price: What an end of a strip must gain, in masked cells. Try 1 or 4 for fewer, longer strips.
+        edge_price: What an end of a strip must gain, in masked cells. Try 1 or 4 for fewer, longer strips,
+            or 0 for the most error at any number of edges.
     """
     if not isinstance(edge_price, Real) or not 0 <= edge_price <= 1e6:
         raise ValueError(f"edge_price is {edge_price!r}; expected a number of cells from 0 up, such as 1.")
-    selection = Selection(edge_cells=edge_price)
+    selection = Selection(edge_price) if edge_price else FREE_EDGES
     return Search((Exhaustive(), Screening(selection=selection), Survey(), Guided(selection=selection)))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from captum_cgs.search._archive import Archive
-from captum_cgs.search._selection import Selection, Selector
+from captum_cgs.search._selection import FREE_EDGES, Selection, Selector
 from captum_cgs.search._space import Floats, Indices, Masks
 
 
@@ -80,7 +80,7 @@ class Screening:
         for finding, effect in zip(findings, effects.T / (np.abs(effects).max() or 1), strict=True):
             gains[:, finding.units] = effect[:, None] / len(finding.units)
         plain = Selector(self.selection, archive.space)(gains)
-        return np.concatenate([plain, Selector(Selection(0, 1e-9), archive.space)(gains)])
+        return np.concatenate([plain, Selector(FREE_EDGES, archive.space)(gains)])
 
 
 def _mostly_ignored(archive: Archive, units: Indices, rng: np.random.Generator) -> Generator[Masks, None, bool]:

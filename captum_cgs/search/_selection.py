@@ -27,6 +27,9 @@ class Selection:
     free_edges: int = 10
 
 
+FREE_EDGES = Selection(edge_cells=0, cells_per_edge=1e-9)
+
+
 class Selector:
     """A selection for one space. It carries the price of an edge from call to call, so one pass is mostly enough."""
 

@@ -21,7 +21,7 @@ class Surrogate:
     """The prior of the process: a linear kernel plus a Matern 3/2 one, both over a `Basis`."""
 
     knots: int = 576
-    memory: float = 0.08  # the share of a series over which slopes are alike
+    memory: float = 0.08  # the share of a series over which slopes are alike, up to three knots
     unsigned: float = 0.15  # first guess at the weight of effects that ignore the sign of a change
     reach: float = 6.0  # how far a slope holds, in typical masks
     noise: float = 3e-4
