@@ -12,7 +12,7 @@ demo: $(VENV)/has-examples  ## make demo ARGS="--data path/to/folder"
 	@echo "(tensorboard is in $(VENV)/bin)"
 
 test: $(VENV)/has-dev  ## the library, and the code in the docs
-	$(RUN) -m pytest --numprocesses 2 $(ARGS)
+	$(RUN) -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(RUN) -m ruff check
@@ -20,7 +20,7 @@ lint: $(VENV)/has-dev
 	$(RUN) -m mypy
 
 examples: $(VENV)/has-dev $(VENV)/has-forecasting $(VENV)/has-benchmarks  ## the examples, and each benchmark in quick mode
-	$(RUN) -m pytest --numprocesses 2 tests/programs.py
+	$(RUN) -m pytest --numprocesses 2 --dist worksteal tests/programs.py
 
 chronos: $(VENV)/has-chronos  ## the one example that downloads a model
 	$(RUN) examples/chronos_forecast.py
@@ -39,7 +39,7 @@ oldest:  ## the tests, on the oldest versions that pyproject.toml allows
 	$(PYTHON) -m venv .venv-oldest
 	sed -n '/setuptools/d; s/.*"\([a-z][a-z-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
 	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[dev]'
-	.venv-oldest/bin/python -m pytest --numprocesses 2 $(ARGS)
+	.venv-oldest/bin/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(RUN)
 	$(INSTALL) --editable '.[$*]'

@@ -73,6 +73,7 @@ def options(description: str | None, data: list[str] | None = None, samples: int
 def real_tasks(chosen: argparse.Namespace) -> Iterator[Task]:
     for source in chosen.data[:1] if chosen.quick else chosen.data:
         name, network, data = load(source)
+        network = "cnn" if chosen.quick else network
         _, strips, lengths, generations, epochs = PAPER.get(name, (None, None, None, 100, 60))
         model = trained(f"{name}-{network}", network, data, 1 if chosen.quick else epochs)
         order = torch.randperm(len(data.test), generator=torch.Generator().manual_seed(0))

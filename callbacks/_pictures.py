@@ -6,7 +6,6 @@ They hold indices into one palette, which makes them several times faster to com
 import textwrap
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
@@ -149,4 +148,4 @@ def _palette() -> bytes:
 
 @lru_cache(maxsize=1)
 def _font() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(Path(mpl.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), _FONT_SIZE)
+    return ImageFont.truetype(f"{mpl.get_data_path()}/fonts/ttf/DejaVuSans.ttf", _FONT_SIZE)
