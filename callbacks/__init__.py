@@ -1,7 +1,7 @@
 """Lightning callbacks: watch explanations during training, or explain a whole data set."""
 
 from . import _base  # noqa: F401  # first, as it imports Lightning with care
-from ._dataset import explain_dataset
-from ._monitor import CGSMaskCallback
+from ._dataset.run import explain_dataset
+from ._monitor.callback import CGSMaskCallback
 
 __all__ = ["CGSMaskCallback", "explain_dataset"]

@@ -9,14 +9,14 @@ import torch
 from lightning.pytorch import Trainer
 from torch import Tensor
 
-from captum_cgs._batch import Baselines, Batch
-from captum_cgs._black_box import BlackBox
-from captum_cgs._explain import explain_batch
-from captum_cgs._explanation import Explanation
-from captum_cgs._model_state import EvalMode, kept_random_state
-from captum_cgs._predictions import checked_predictions
-from captum_cgs._settings import Settings
-from captum_cgs._targets import checked_target
+from captum_cgs._engine.explain import explain_batch
+from captum_cgs._engine.settings import Settings
+from captum_cgs._inputs.batch import Baselines, Batch
+from captum_cgs._inputs.targets import checked_target
+from captum_cgs._model.black_box import BlackBox
+from captum_cgs._model.probe import checked_predictions
+from captum_cgs._model.state import EvalMode, kept_random_state
+from captum_cgs._results.explanation import Explanation
 
 _KEYS = ("inputs", "labels", "target", "baselines", "additional_forward_args", "feature_mask", "maskable", "true_masks")
 _READER_EXAMPLE = 'batch_to_inputs=lambda batch: {"inputs": batch[0], "labels": batch[-1]}'

@@ -7,12 +7,12 @@ from captum.attr import PerturbationAttribution
 from captum.log import log_usage
 from torch import Tensor
 
-from captum_cgs._batch import Baselines, Batch, Tensors
-from captum_cgs._choose_objective import ObjectiveSetting
-from captum_cgs._explain import explain_batch
-from captum_cgs._explanation import Explanation
-from captum_cgs._layout import TimeDim
-from captum_cgs._settings import Settings
+from captum_cgs._engine.explain import explain_batch
+from captum_cgs._engine.settings import Settings
+from captum_cgs._inputs.batch import Baselines, Batch, Tensors
+from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._objectives.choose import ObjectiveSetting
+from captum_cgs._results.explanation import Explanation
 from captum_cgs.search import Search
 
 Inputs = TypeVar("Inputs", Tensor, tuple[Tensor, ...])

@@ -7,8 +7,8 @@ Each function returns a tensor to pass as `baselines`. Missing values (NaN) and 
 import torch
 from torch import Tensor
 
-from captum_cgs import _checks
-from captum_cgs._layout import Layout, Part
+from captum_cgs._inputs import checks
+from captum_cgs._inputs.layout import Layout, Part
 
 __all__ = ["feature_mean", "moving_average", "training_mean"]
 
@@ -32,7 +32,7 @@ def moving_average(
     tensor([[9., 2., 9.]])
     """
     part, values, known = _known_values("inputs", inputs, time_dim, maskable)
-    window = min(_checks.whole_number("window", window), part.steps)
+    window = min(checks.whole_number("window", window), part.steps)
 
     def around(grid: Tensor) -> Tensor:
         sums = torch.nn.functional.pad(grid, (window + 1, window)).cumsum(-1)
@@ -66,11 +66,11 @@ def _known_values(
     name: str, inputs: Tensor, time_dim: int | None, maskable: Tensor | None
 ) -> tuple[Part, Tensor, Tensor]:
     """The layout; (batch, features, steps) values with zero for those left out; and which are not."""
-    inputs = _checks.tensor(name, inputs)
+    inputs = checks.tensor(name, inputs)
     (part,) = Layout.of([inputs], time_dim).parts
     known = inputs.isfinite()
     if maskable is not None:
-        known &= _checks.maskable(maskable, inputs)
+        known &= checks.maskable(maskable, inputs)
     return part, part.to_grid(inputs.where(known, 0)).cpu().double(), part.to_grid(known).cpu()
 
 
@@ -79,7 +79,7 @@ def _or_inputs(means: Tensor, inputs: Tensor, part: Part, maskable: Tensor | Non
     baseline = part.from_cells(means.expand(-1, -1, part.steps).flatten(1)).to(inputs.device, _float_type(inputs))
     usable = ~baseline.isnan()
     if maskable is not None:
-        usable &= _checks.maskable(maskable, inputs)
+        usable &= checks.maskable(maskable, inputs)
     return baseline.where(usable, inputs.detach()).contiguous()
 
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from torch import Tensor
 from torchmetrics import Metric
 
-from captum_cgs._batch import Tensors
-from captum_cgs._layout import TimeDim
+from captum_cgs._inputs.batch import Tensors
+from captum_cgs._inputs.layout import TimeDim
 from captum_cgs.metrics._functions import aup, aur, discreteness, entropy
 
 

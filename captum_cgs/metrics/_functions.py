@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from captum_cgs import _checks
-from captum_cgs._batch import Tensors, as_tuple
-from captum_cgs._layout import Layout, TimeDim
+from captum_cgs._inputs import checks
+from captum_cgs._inputs.batch import Tensors, as_tuple
+from captum_cgs._inputs.layout import Layout, TimeDim
 
 
 def discreteness(masks: Tensors, *, time_dim: TimeDim = None, per_sample: bool = False) -> Tensor:
@@ -54,7 +54,7 @@ def aur(masks: Tensors, truth: Tensors, *, time_dim: TimeDim = None, per_sample:
 
 
 def _checked(name: str, masks: Tensors) -> list[Tensor]:
-    tensors = [_checks.tensor(name, mask) for mask in as_tuple(masks)]
+    tensors = [checks.tensor(name, mask) for mask in as_tuple(masks)]
     if all(mask.ndim < 2 for mask in tensors):
         shapes = ", ".join(str(tuple(mask.shape)) for mask in tensors)
         raise ValueError(f"{name} has shape {shapes}; expected a batch. For one mask pass {name}[None].")

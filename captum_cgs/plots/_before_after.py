@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from captum_cgs._cross_entropy import CrossEntropy, is_distribution
-from captum_cgs._explanation import Explanation, checked_explanation
-from captum_cgs._objectives import Floats, as_floats
+from captum_cgs._objectives.cross_entropy import CrossEntropy, is_distribution
+from captum_cgs._objectives.scores import Floats, as_floats
+from captum_cgs._results.explanation import Explanation, checked_explanation
 from captum_cgs.plots._canvas import (
     INK,
     SERIES,

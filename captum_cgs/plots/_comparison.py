@@ -7,9 +7,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import NDArray
 
-from captum_cgs import _checks
-from captum_cgs._batch import Tensors, as_tuple
-from captum_cgs._explanation import Explanation, checked_explanation
+from captum_cgs._inputs import checks
+from captum_cgs._inputs.batch import Tensors, as_tuple
+from captum_cgs._results.explanation import Explanation, checked_explanation
 from captum_cgs.plots._canvas import (
     INK,
     SALIENT,
@@ -59,7 +59,7 @@ def plot_comparison(
 
 def _grid(why: Explanation, name: object, values: Tensors | Explanation) -> NDArray[np.float64]:
     given = as_tuple(values.mask if isinstance(values, Explanation) else values)
-    tensors = [_checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
+    tensors = [checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
     shapes, expected = [tuple(tensor.shape) for tensor in tensors], [part.shape for part in why.layout.parts]
     if shapes not in (expected, [(1, *shape) for shape in expected]):
         raise ValueError(f"others[{name!r}] has shape {shapes}; expected one sample's, {expected}. Index its batch.")

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._explanation import Explanation, checked_explanation, numbered
+from captum_cgs._results.explanation import Explanation, checked_explanation, numbered
 from captum_cgs.plots._canvas import SERIES, axes_or_new, name_axes, set_title, whole_ticks
 
 

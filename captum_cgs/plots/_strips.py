@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from captum_cgs._explanation import Explanation, checked_explanation
+from captum_cgs._results.explanation import Explanation, checked_explanation
 from captum_cgs.plots._canvas import FAINT, INK, RULE, SALIENT, SERIES, axes_or_new, label_rows, set_title, whole_ticks
 
 Series = NDArray[np.float64]

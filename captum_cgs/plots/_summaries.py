@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._summary import Summary
+from captum_cgs._results.summary import Summary
 from captum_cgs.plots._canvas import (
     FAINT,
     INK,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from captum_cgs import _checks
+from captum_cgs._inputs import checks
 from captum_cgs.search._archive import Archive
 from captum_cgs.search._operators import Crossover, Mutation, Operator, Population, Translation
 from captum_cgs.search._space import Indices, Masks, Space
@@ -48,14 +48,14 @@ class CellularGA:
     single_steps: bool = False
 
     def __post_init__(self) -> None:
-        _checks.whole_number("generations", self.generations, 0)
+        checks.whole_number("generations", self.generations, 0)
         if not isinstance(self.grid, tuple | list) or len(self.grid) != 2:
             raise ValueError(f"grid is {self.grid!r}; expected (rows, columns), such as (10, 10).")
         for side in self.grid:
-            _checks.whole_number("a side of grid", side, most=MAX_SIDE)
+            checks.whole_number("a side of grid", side, most=MAX_SIDE)
         if self.strips is not None:
-            _checks.whole_number("strips", self.strips)
-        rates = [_checks.share(type(each).__name__.lower(), each.rate, allow_zero=True) for each in self.operators]
+            checks.whole_number("strips", self.strips)
+        rates = [checks.share(type(each).__name__.lower(), each.rate, allow_zero=True) for each in self.operators]
         if sum(rates) > 1 + 1e-9:
             raise ValueError(f"The operators' rates are {rates}; a cell gets one at most, so lower their sum to 1.")
 

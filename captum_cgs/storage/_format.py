@@ -8,9 +8,9 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from captum_cgs._batch import as_tuple, mask_dtype
-from captum_cgs._explanation import Explanation, Strip
-from captum_cgs._layout import Layout, Part
+from captum_cgs._inputs.batch import as_tuple, mask_dtype
+from captum_cgs._inputs.layout import Layout, Part
+from captum_cgs._results.explanation import Explanation, Strip
 
 VERSION = 1
 

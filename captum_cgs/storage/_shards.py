@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from captum_cgs._explanation import Explanation
+from captum_cgs._results.explanation import Explanation
 from captum_cgs.storage._atomic import atomic_file
 from captum_cgs.storage._format import VERSION, from_table, to_table
 

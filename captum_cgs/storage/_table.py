@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from captum_cgs._explanation import Explanation, numbered
+from captum_cgs._results.explanation import Explanation, numbered
 from captum_cgs.storage._atomic import atomic_file
 
 _COLUMNS = pa.schema(

@@ -1,0 +1,1 @@
+"""Explain every sample of a data set."""

@@ -1,0 +1,94 @@
+"""Explain every sample of a data set, on Lightning's engine."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lightning.pytorch import Trainer
+from torch import nn
+
+from captum_cgs._engine.settings import Settings
+from captum_cgs._inputs.batch import Baselines
+from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._model.state import kept_random_state, module_behind
+from captum_cgs._objectives.choose import ObjectiveSetting
+from captum_cgs.search import Search
+
+from .._explainer import Explainer
+from .parts import check_loader
+
+if TYPE_CHECKING:
+    from captum_cgs.storage import StoredExplanations
+
+_TRAINER_DEFAULTS = {"devices": 1, "logger": False, "enable_checkpointing": False, "inference_mode": False}
+
+
+def explain_dataset(
+    model: Callable[..., Any],
+    loader: Iterable[Any],
+    folder: str | PathLike[str],
+    *,
+    time_dim: TimeDim = None,
+    area: float = 0.1,
+    objective: ObjectiveSetting = None,
+    strip_length: tuple[int, int] | None = None,
+    max_evals: int | None = None,
+    search: str | Search | None = None,
+    seed: int = 0,
+    baselines: Baselines = None,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    batch_to_inputs: Callable[..., Any] | None = None,
+    forward_func: Callable[..., Any] | None = None,
+    **trainer_settings: Any,
+) -> "StoredExplanations":
+    """Explain each sample of `loader` once, write the results to `folder` as they come, and return them.
+
+    Run again, it does only what is missing. It refuses a folder from other settings, weights or data.
+    The settings are those of `CGSMaskCallback`, but each search is a full one.
+
+    Args:
+        model: A module, a LightningModule or a function.
+        loader: A DataLoader. Its shuffling and `drop_last` are ignored.
+        folder: Where the shards go. All processes must see it.
+        trainer_settings: For Lightning's Trainer, such as `devices`, `num_nodes` or `precision`.
+    """
+    from captum_cgs.storage import load_explanations  # needs pyarrow, which is an extra
+
+    from .predictor import Predictor, ShardWriter
+
+    if not callable(model) and forward_func is None:
+        raise TypeError(
+            f"model is of type {type(model).__name__}; expected a module or a function, or set forward_func."
+        )
+    check_loader(loader)
+    if (path := Path(folder).absolute()).exists() and not path.is_dir():
+        raise NotADirectoryError(f"folder is {str(folder)!r}, which is a file; expected a folder, new or old.")
+    settings = Settings.checked(time_dim, area, objective, strip_length, max_evals, search, seed)
+    explainer = Explainer(settings, baselines, feature_names, class_names, batch_to_inputs, forward_func)
+    module = module_behind(model)
+    accelerator = "cpu" if module is None else "auto"  # Lightning cannot move what a function hides
+    given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
+    others = given.pop("callbacks", None) or []
+    with kept_random_state([]):
+        trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
+        with _lent(module, trainer):
+            trainer.predict(Predictor(model, explainer, loader, path), return_predictions=False)
+    return load_explanations(path)
+
+
+@contextmanager
+def _lent(module: nn.Module | None, trainer: Trainer) -> Iterator[None]:
+    """Lightning moves and casts a module in place. Put its own tensors back afterwards."""
+    with ExitStack() as undo:
+        for each in () if module is None else module.modules():
+            for weight in each.parameters(recurse=False):
+                for tensor in (weight,) if weight.grad is None else (weight.grad, weight):
+                    undo.callback(setattr, tensor, "data", tensor.data)
+            undo.callback(each._buffers.update, dict(each._buffers))
+            if "_trainer" in (fields := vars(each)):
+                undo.callback(fields.update, {key: fields[key] for key in ("_trainer", "_device", "_dtype")})
+                fields["_trainer"] = trainer  # its batch hooks may ask for it
+        yield

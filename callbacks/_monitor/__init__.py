@@ -1,0 +1,1 @@
+"""Watch explanations while a model trains."""

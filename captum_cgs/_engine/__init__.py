@@ -1,0 +1,1 @@
+"""The settings, and the one entry point that explains a batch."""

@@ -1,0 +1,171 @@
+"""Check the tensors given to `attribute` and hold them in one form."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captum_cgs._inputs import checks
+from captum_cgs._inputs.extra_args import ExtraArgs
+from captum_cgs._inputs.layout import Layout, TimeDim
+
+MAX_CELLS = 2_000_000
+
+Tensors = Tensor | tuple[Tensor, ...]
+Baseline = Tensor | float | Callable[[Tensor], Tensor] | None
+Baselines = Baseline | tuple[Baseline, ...]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The samples to explain. Each tuple has an entry for each input tensor, of that tensor's shape."""
+
+    inputs: tuple[Tensor, ...]
+    baselines: tuple[Tensor, ...]
+    maskable: tuple[Tensor, ...]
+    groups: tuple[Tensor, ...] | None
+    extra_args: ExtraArgs
+    layout: Layout
+    is_tuple: bool
+
+    @classmethod
+    def checked(
+        cls,
+        inputs: object,
+        time_dim: TimeDim,
+        baselines: object = None,
+        additional_forward_args: object = None,
+        feature_mask: object = None,
+        maskable: object = None,
+    ) -> "Batch":
+        tensors = checked_inputs(inputs)
+        layout = Layout.of(tensors, time_dim)
+        if layout.cells > MAX_CELLS:
+            raise ValueError(
+                f"inputs has {layout.cells:,} cells in each sample; the limit is {MAX_CELLS:,}. "
+                "Explain a shorter window, or downsample and upsample again inside forward_func."
+            )
+
+        def each(name: str, value: object, check: Callable[[Any, Tensor], Tensor]) -> tuple[Tensor, ...]:
+            return tuple(map(check, _one_for_each(name, value, len(tensors)), tensors))
+
+        return cls(
+            tensors,
+            each("baselines", baselines, _baseline),
+            each("maskable", maskable, _maskable),
+            None if feature_mask is None else each("feature_mask", feature_mask, _groups),
+            ExtraArgs.of(() if additional_forward_args is None else as_tuple(additional_forward_args), len(tensors[0])),
+            layout,
+            isinstance(inputs, tuple),
+        )
+
+    def __len__(self) -> int:
+        return len(self.inputs[0])
+
+    def as_cells(self, name: str, masks: object) -> Tensor:
+        """Masks like the inputs as (samples, cells) booleans on the CPU."""
+        pairs = zip(_one_for_each(name, masks, len(self.inputs)), self.inputs, strict=True)
+        checked = [checks.broadcast(name, checks.tensor(name, mask), like) for mask, like in pairs]
+        return self.layout.flatten([mask.cpu() > 0.5 for mask in checked])
+
+    def like_inputs(self, cells: list[Tensor]) -> Tensors:
+        """Flat masks as contiguous floats, in the form that the inputs came in."""
+        masks = tuple(
+            mask.to(like.device, mask_dtype(like)).contiguous()
+            for mask, like in zip(self.layout.unflatten(torch.stack(cells)), self.inputs, strict=True)
+        )
+        return masks if self.is_tuple else masks[0]
+
+    def take(self, samples: Tensor) -> "Batch":
+        """A copy of some of the samples."""
+        return self._map(lambda tensor: tensor[samples], self.extra_args.take(samples))
+
+    def moved_to(self, device: torch.device) -> "Batch":
+        return self._map(lambda tensor: tensor.to(device), self.extra_args.moved_to(device))
+
+    def _map(self, function: Callable[[Tensor], Tensor], extra_args: ExtraArgs) -> "Batch":
+        return replace(
+            self,
+            inputs=tuple(map(function, self.inputs)),
+            baselines=tuple(map(function, self.baselines)),
+            maskable=tuple(map(function, self.maskable)),
+            groups=None if self.groups is None else tuple(map(function, self.groups)),
+            extra_args=extra_args,
+        )
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def mask_dtype(inputs: Tensor) -> torch.dtype:
+    return inputs.dtype if inputs.is_floating_point() else torch.float32
+
+
+def checked_inputs(inputs: object) -> tuple[Tensor, ...]:
+    tensors = tuple(checks.tensor("inputs", value) for value in as_tuple(inputs))
+    shapes = ", ".join(str(tuple(value.shape)) for value in tensors)
+    if not tensors or any(value.ndim == 0 or value.numel() == 0 for value in tensors):
+        raise ValueError(f"inputs is empty, of shape {shapes or ()}; expected a batch of at least one sample.")
+    if len({len(value) for value in tensors}) > 1:
+        raise ValueError(f"inputs has shapes {shapes}; expected the same batch size first in each.")
+    return tensors
+
+
+def _one_for_each(name: str, value: object, count: int) -> tuple[object, ...]:
+    if value is None or isinstance(value, Real):
+        return (value,) * count
+    if len(values := as_tuple(value)) != count:
+        raise ValueError(
+            f"{name} holds {len(values)} value(s) for {count} input tensor(s); pass a tuple with one for each."
+        )
+    return values
+
+
+def _maskable(value: object, like: Tensor) -> Tensor:
+    return checks.maskable(torch.tensor(True) if value is None else value, like)
+
+
+def _groups(value: object, like: Tensor) -> Tensor:
+    ids = checks.tensor("feature_mask", value)
+    if ids.is_floating_point() and not (ids == ids.round()).all():
+        raise TypeError("feature_mask holds fractions; expected integer ids, equal for cells that change together.")
+    return checks.broadcast("feature_mask", ids.long(), like)
+
+
+def _baseline(value: object, like: Tensor) -> Tensor:
+    if callable(value):
+        value = value(like.clone())
+    if value is None or isinstance(value, Real):
+        value = torch.from_numpy(np.array(value or 0))
+    if not isinstance(value, Tensor):
+        raise TypeError(
+            f"baselines is of type {type(value).__name__}; expected a number, a torch.Tensor, "
+            "a function of the inputs, or a tuple of these."
+        )
+    given = checks.tensor("baselines", value)
+    cast = given.to(like.dtype)
+    if cast.dtype != given.dtype:
+        _check_rounding(given, cast)
+    return checks.broadcast("baselines", cast, like)
+
+
+def _check_rounding(given: Tensor, cast: Tensor) -> None:
+    wanted, held = given.cpu().double(), cast.cpu().double()
+    # Rounding to float32 is what anyone expects of a Python number.
+    slack = torch.finfo(torch.float32).eps if cast.is_floating_point() else 0
+    changed = ~torch.isclose(held, wanted, rtol=slack, atol=0, equal_nan=True)
+    if not changed.any():
+        return
+    message = (
+        f"baselines holds {wanted[changed][0]:.8g}, which becomes {held[changed][0]:.8g} in the inputs' "
+        f"dtype {cast.dtype}. Pass baselines of that dtype, or inputs of a wider one."
+    )
+    if not cast.is_floating_point() or not held[changed].isfinite().all():
+        raise ValueError(message)
+    warnings.warn(message, stacklevel=2)

@@ -1,0 +1,1 @@
+"""Kinds of output, and what is explained about them."""

@@ -1,0 +1,1 @@
+"""What users read: an explanation, and a summary of many."""

@@ -1,0 +1,150 @@
+"""One sample's mask, with the evidence for it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, overload
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from captum_cgs._inputs.batch import Tensors, as_tuple
+from captum_cgs._inputs.layout import Layout, Part
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_PRINTED_STRIPS = 30
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Steps `start` to `stop - 1` of one feature.
+
+    `effect` is the score lost when this strip alone is put back; NaN if `max_evals` left no row for that.
+    """
+
+    feature: int
+    name: str
+    start: int
+    stop: int
+    effect: float
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+    def __str__(self) -> str:
+        steps = f"step {self.start}" if self.length == 1 else f"steps {self.start}-{self.stop - 1}"
+        return f"{self.name}, {steps}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """Why the model made one prediction. Its tensors are copies on the CPU, without a batch axis.
+
+    Attributes:
+        mask: Like the sample, 1.0 where salient.
+        strips: The mask's strips, strongest first.
+        prediction: The model's whole output for the sample.
+        masked_prediction: Its output with the strips replaced by the baseline.
+        summary: A sentence on the change between the two.
+        objective: The name of what the mask maximises.
+        score: Its value, less its value for an empty mask.
+        history: The best score after each generation.
+        rows: How many rows went through the model for this sample.
+        inputs, baselines: The sample, and what replaces its masked cells.
+        time_dims: Each input tensor's time axis, counted with the batch axis.
+        feature_names: Through all the input tensors, in order.
+        class_names: As they were given, or None.
+        label: The sample's true class, where its batch had one.
+        sample: Its index in the data set, where `explain_dataset` explained it.
+    """
+
+    mask: Tensors
+    strips: tuple[Strip, ...]
+    prediction: Tensor
+    masked_prediction: Tensor
+    summary: str
+    objective: str
+    score: float
+    history: tuple[float, ...]
+    rows: int
+    inputs: Tensors
+    baselines: Tensors
+    time_dims: tuple[int | None, ...]
+    feature_names: tuple[str, ...]
+    class_names: tuple[str, ...] | None = None
+    label: str | None = None
+    sample: int | None = None
+
+    @cached_property
+    def layout(self) -> Layout:
+        tensors = as_tuple(self.inputs)
+        return Layout(tuple(Part(tuple(x.shape), axis) for x, axis in zip(tensors, self.time_dims, strict=True)))
+
+    @property
+    def area(self) -> float:
+        """The share of the sample's cells that the mask covers."""
+        return sum(int(mask.count_nonzero()) for mask in as_tuple(self.mask)) / self.layout.cells
+
+    @property
+    def masked_inputs(self) -> Tensors:
+        """The sample with its strips replaced by the baseline."""
+        parts = zip(as_tuple(self.mask), as_tuple(self.baselines), as_tuple(self.inputs), strict=True)
+        masked = tuple(torch.where(mask.bool(), baseline, inputs) for mask, baseline, inputs in parts)
+        return masked if isinstance(self.inputs, tuple) else masked[0]
+
+    def by_feature(self, values: Tensors) -> list[NDArray[np.float64]]:
+        """Split `values`, which has the sample's shape, into a series for each of `feature_names`."""
+        cells = self.layout.flatten([tensor.detach().cpu().double()[None] for tensor in as_tuple(values)])
+        return np.split(cells[0].numpy(), self.layout.first_cells[1:])
+
+    @overload
+    def plot(self, ax: None = None) -> "Figure": ...
+    @overload
+    def plot(self, ax: "Axes") -> "Axes": ...
+    def plot(self, ax: "Axes | None" = None) -> "Figure | Axes":
+        """Draw the series with its strips shaded, on `ax` or on a new figure, and return that."""
+        from captum_cgs.plots import plot_strips
+
+        return plot_strips(self, ax)
+
+    def __str__(self) -> str:
+        if not self.strips:
+            return f"No strips: masking nothing that was tried raised the {self.objective} score.\n{self.summary}"
+        shown = self.strips[:_PRINTED_STRIPS]
+        labels = [strip.name if self.layout.steps[strip.feature] == 1 else str(strip) for strip in shown]
+        width = max(map(len, labels))
+        count = "1 strip covers" if len(self.strips) == 1 else f"{len(self.strips)} strips cover"
+        lines = [f"{count} {self.area:.1%} of the cells, for a {self.objective} score of {self.score:.4g}:"]
+        lines += [f"  {label:{width}}  effect {strip.effect:.3g}" for label, strip in zip(labels, shown, strict=True)]
+        if len(shown) < len(self.strips):
+            lines.append(f"  and {len(self.strips) - len(shown)} weaker ones")
+        return "\n".join([*lines, self.summary])
+
+    def __repr__(self) -> str:
+        return f"Explanation({len(self.strips)} strips, {self.objective} score {self.score:.4g}, {self.rows} rows)"
+
+
+def checked_explanation(name: str, value: object) -> Explanation:
+    if not isinstance(value, Explanation):
+        raise TypeError(
+            f"{name} is of type {type(value).__name__}; expected an Explanation, such as cgs.explain(inputs)[0]."
+        )
+    return value
+
+
+def numbered(explanations: Iterable[Explanation]) -> Iterator[tuple[int, Explanation]]:
+    """Each explanation with its index in the data set, or else with its place."""
+    if isinstance(explanations, str) or not isinstance(explanations, Iterable):
+        raise TypeError(
+            f"explanations is of type {type(explanations).__name__}; expected the list that explain returns, "
+            "or load_explanations(folder)."
+        )
+    for place, item in enumerate(explanations):
+        why = checked_explanation("an item of explanations", item)
+        yield place if why.sample is None else why.sample, why
