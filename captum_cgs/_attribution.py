@@ -12,6 +12,7 @@ from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Baselines, Batch, Tensors
 from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._objectives.choose import ObjectiveSetting
+from captum_cgs._objectives.output import OutputSetting
 from captum_cgs._results.explanation import Explanation
 from captum_cgs.search import Search
 
@@ -50,8 +51,9 @@ class CGSMaskAttribution(PerturbationAttribution):
         forward_func: Callable[..., Any],
         *,
         time_dim: TimeDim = None,
-        area: float = 0.1,
+        area: float | None = None,
         objective: ObjectiveSetting = None,
+        output: OutputSetting = None,
         strip_length: tuple[int, int] | None = None,
         max_evals: int | None = None,
         search: Search | str | None = None,
@@ -63,7 +65,16 @@ class CGSMaskAttribution(PerturbationAttribution):
                 "For an estimator, pass lambda x: estimator.predict_proba(x.numpy())."
             )
         super().__init__(forward_func)
-        self.settings = Settings.checked(time_dim, area, objective, strip_length, max_evals, search, seed)
+        self.settings = Settings.checked(
+            time_dim=time_dim,
+            area=area,
+            objective=objective,
+            output=output,
+            strip_length=strip_length,
+            max_evals=max_evals,
+            search=search,
+            seed=seed,
+        )
 
     @log_usage()
     def attribute(

@@ -1,6 +1,6 @@
 """Baselines: what masked cells are replaced with, and so what a mask means.
 
-Each function returns a tensor to pass as `baselines`. Missing values (NaN) and cells that are not
+Pass a `Background` as `baselines`, or the tensor that a function returns. Missing values (NaN) and cells that are not
 `maskable`, such as padding, are left out of every mean.
 """
 
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs import checks
+from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.layout import Layout, Part
 
-__all__ = ["feature_mean", "moving_average", "training_mean"]
+__all__ = ["Background", "feature_mean", "moving_average", "training_mean"]
 
 
 def feature_mean(inputs: Tensor, *, time_dim: int | None = None, maskable: Tensor | None = None) -> Tensor:

@@ -32,7 +32,7 @@ class Data(NamedTuple):
 def fingerprint_samples(samples: Samples) -> str:
     batch = samples.batch
     extra = _plain_values(batch.extra_args.for_call(torch.arange(len(batch))))
-    tensors = *batch.inputs, *batch.baselines, *batch.maskable, *(batch.groups or ())
+    tensors = *batch.inputs, *batch.baselines.values, *batch.maskable, *(batch.groups or ())
     return fingerprint([*tensors, *extra, samples.labels, samples.target])
 
 

@@ -14,6 +14,7 @@ from captum_cgs._inputs.batch import Baselines
 from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._model.state import kept_random_state, module_behind
 from captum_cgs._objectives.choose import ObjectiveSetting
+from captum_cgs._objectives.output import OutputSetting
 from captum_cgs.search import Search
 
 from .._explainer import Explainer
@@ -31,8 +32,9 @@ def explain_dataset(
     folder: str | PathLike[str],
     *,
     time_dim: TimeDim = None,
-    area: float = 0.1,
+    area: float | None = None,
     objective: ObjectiveSetting = None,
+    output: OutputSetting = None,
     strip_length: tuple[int, int] | None = None,
     max_evals: int | None = None,
     search: str | Search | None = None,
@@ -66,7 +68,16 @@ def explain_dataset(
     check_loader(loader)
     if (path := Path(folder).absolute()).exists() and not path.is_dir():
         raise NotADirectoryError(f"folder is {str(folder)!r}, which is a file; expected a folder, new or old.")
-    settings = Settings.checked(time_dim, area, objective, strip_length, max_evals, search, seed)
+    settings = Settings.checked(
+        time_dim=time_dim,
+        area=area,
+        objective=objective,
+        output=output,
+        strip_length=strip_length,
+        max_evals=max_evals,
+        search=search,
+        seed=seed,
+    )
     explainer = Explainer(settings, baselines, feature_names, class_names, batch_to_inputs, forward_func)
     module = module_behind(model)
     accelerator = "cpu" if module is None else "auto"  # Lightning cannot move what a function hides

@@ -17,6 +17,7 @@ from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._model.probe import NonFiniteOutputError
 from captum_cgs._model.state import kept_random_state
 from captum_cgs._objectives.choose import ObjectiveSetting
+from captum_cgs._objectives.output import OutputSetting
 from captum_cgs._results.explanation import Explanation
 from captum_cgs.search import Search
 
@@ -62,8 +63,9 @@ class CGSMaskCallback(EitherCallback):
         num_samples: int = 4,
         every_n_epochs: int | None = None,
         every_n_steps: int | None = None,
-        area: float = 0.1,
+        area: float | None = None,
         objective: ObjectiveSetting = None,
+        output: OutputSetting = None,
         strip_length: tuple[int, int] | None = None,
         max_evals: int | None = None,
         search: str | Search | None = None,
@@ -78,7 +80,16 @@ class CGSMaskCallback(EitherCallback):
     ) -> None:
         if every_n_epochs is not None and every_n_steps is not None:
             raise ValueError(f"every_n_epochs is {every_n_epochs} and every_n_steps is {every_n_steps}; set only one.")
-        settings = Settings.checked(time_dim, area, objective, strip_length, max_evals, search, seed)
+        settings = Settings.checked(
+            time_dim=time_dim,
+            area=area,
+            objective=objective,
+            output=output,
+            strip_length=strip_length,
+            max_evals=max_evals,
+            search=search,
+            seed=seed,
+        )
         self._given = Explainer(settings, baselines, feature_names, class_names, batch_to_inputs, forward_func)
         self.num_samples = checks.whole_number("num_samples", num_samples, most=MAX_SAMPLES)
         self.every_n_epochs = 1 if every_n_epochs is None else checks.whole_number("every_n_epochs", every_n_epochs)

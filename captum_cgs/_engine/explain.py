@@ -58,7 +58,7 @@ def explain_batch(
 
         def job(sample: int, objective: Objective) -> Job:
             objective.check_class_names(class_names)
-            units = Units.of(batch, sample, settings.area, settings.strip_length)
+            units = Units.of(batch, sample, settings.area or 0.1, settings.strip_length)
             budget = None if settings.max_evals is None else settings.max_evals - predictions.rows
             memory = memories[sample] if memories else None
             earlier = None if memory is None else memory.double().numpy()[:, units.first_cell]
@@ -91,7 +91,7 @@ def _check_room(settings: Settings, batch: Batch) -> None:
     if not settings.strip_length and batch.groups is None:
         return
     for sample in range(len(batch)):
-        space = Units.of(batch, sample, settings.area, settings.strip_length).space
+        space = Units.of(batch, sample, settings.area or 0.1, settings.strip_length).space
         if not len(space):
             return
         room = space.stretches[1] - space.stretches[0]
@@ -99,6 +99,6 @@ def _check_room(settings: Settings, batch: Batch) -> None:
         if smallest <= max(space.area, 1):
             return
     raise ValueError(
-        f"area={settings.area} allows {space.area} cells, but by strip_length and feature_mask the smallest strip "
+        f"area={settings.area or 0.1} allows {space.area} cells, but by strip_length and feature_mask the smallest strip "
         f"has {smallest}. Raise area to at least {min(smallest / space.cost.sum() + 0.005, 1):.2f}, or shrink that."
     )

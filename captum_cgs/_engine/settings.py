@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._objectives.choose import ObjectiveSetting, checked_objective
+from captum_cgs._objectives.output import OutputSetting, checked_output
 from captum_cgs.search import Search
 from captum_cgs.search._presets import checked_search
 
@@ -14,8 +15,9 @@ MAX_EVALS = 1_000_000
 @dataclass(frozen=True)
 class Settings:
     time_dim: TimeDim
-    area: float
+    area: float | None
     objective: ObjectiveSetting
+    output: OutputSetting
     strip_length: tuple[int, int] | None
     max_evals: int | None
     search: Search
@@ -24,18 +26,21 @@ class Settings:
     @classmethod
     def checked(
         cls,
-        time_dim: TimeDim,
-        area: float,
-        objective: ObjectiveSetting,
-        strip_length: tuple[int, int] | None,
-        max_evals: int | None,
-        search: Search | str | None,
-        seed: int,
+        *,
+        time_dim: TimeDim = None,
+        area: float | None = None,
+        objective: ObjectiveSetting = None,
+        output: OutputSetting = None,
+        strip_length: tuple[int, int] | None = None,
+        max_evals: int | None = None,
+        search: Search | str | None = None,
+        seed: int = 0,
     ) -> "Settings":
         return cls(
             time_dim,
-            checks.share("area", area),
+            None if area is None else checks.share("area", area),
             checked_objective(objective),
+            checked_output(output),
             None if strip_length is None else _checked_lengths(strip_length),
             None if max_evals is None else checks.whole_number("max_evals", max_evals, most=MAX_EVALS),
             checked_search(search),

@@ -37,7 +37,9 @@ class Units:
 
         feature, step = layout.feature_of_cell[first], layout.step_of_cell[first]
         previous = np.arange(len(first)) - 1
-        change = _change(cells(batch.inputs, torch.float64), cells(batch.baselines, torch.float64), layout.steps)[free]
+        change = _change(
+            cells(batch.inputs, torch.float64), cells(batch.baselines.values, torch.float64), layout.steps
+        )[free]
         space = Space(
             feature=feature,
             time=step / layout.steps[feature],

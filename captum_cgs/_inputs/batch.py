@@ -1,23 +1,23 @@
 """Check the tensors given to `attribute` and hold them in one form."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from captum_cgs._inputs import checks
+from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.extra_args import ExtraArgs
 from captum_cgs._inputs.layout import Layout, TimeDim
+from captum_cgs._inputs.replacements import Replacements
 
 MAX_CELLS = 2_000_000
 
 Tensors = Tensor | tuple[Tensor, ...]
-Baseline = Tensor | float | Callable[[Tensor], Tensor] | None
+Baseline = Tensor | float | Background | Callable[[Tensor], Tensor] | None
 Baselines = Baseline | tuple[Baseline, ...]
 
 
@@ -26,7 +26,7 @@ class Batch:
     """The samples to explain. Each tuple has an entry for each input tensor, of that tensor's shape."""
 
     inputs: tuple[Tensor, ...]
-    baselines: tuple[Tensor, ...]
+    baselines: Replacements
     maskable: tuple[Tensor, ...]
     groups: tuple[Tensor, ...] | None
     extra_args: ExtraArgs
@@ -43,7 +43,7 @@ class Batch:
         feature_mask: object = None,
         maskable: object = None,
     ) -> "Batch":
-        tensors = checked_inputs(inputs)
+        tensors = checks.batches("inputs", inputs)
         layout = Layout.of(tensors, time_dim)
         if layout.cells > MAX_CELLS:
             raise ValueError(
@@ -54,10 +54,13 @@ class Batch:
         def each(name: str, value: object, check: Callable[[Any, Tensor], Tensor]) -> tuple[Tensor, ...]:
             return tuple(map(check, _one_for_each(name, value, len(tensors)), tensors))
 
+        allowed = each("maskable", maskable, _maskable)
+        if isinstance(baselines, Background):
+            baselines = (baselines,) * len(tensors)
         return cls(
             tensors,
-            each("baselines", baselines, _baseline),
-            each("maskable", maskable, _maskable),
+            Replacements.checked(_one_for_each("baselines", baselines, len(tensors)), tensors, allowed, layout),
+            allowed,
             None if feature_mask is None else each("feature_mask", feature_mask, _groups),
             ExtraArgs.of(() if additional_forward_args is None else as_tuple(additional_forward_args), len(tensors[0])),
             layout,
@@ -83,16 +86,18 @@ class Batch:
 
     def take(self, samples: Tensor) -> "Batch":
         """A copy of some of the samples."""
-        return self._map(lambda tensor: tensor[samples], self.extra_args.take(samples))
+        return self._map(lambda tensor: tensor[samples], self.baselines.take(samples), self.extra_args.take(samples))
 
     def moved_to(self, device: torch.device) -> "Batch":
-        return self._map(lambda tensor: tensor.to(device), self.extra_args.moved_to(device))
+        return self._map(
+            lambda tensor: tensor.to(device), self.baselines.moved_to(device), self.extra_args.moved_to(device)
+        )
 
-    def _map(self, function: Callable[[Tensor], Tensor], extra_args: ExtraArgs) -> "Batch":
+    def _map(self, function: Callable[[Tensor], Tensor], baselines: Replacements, extra_args: ExtraArgs) -> "Batch":
         return replace(
             self,
             inputs=tuple(map(function, self.inputs)),
-            baselines=tuple(map(function, self.baselines)),
+            baselines=baselines,
             maskable=tuple(map(function, self.maskable)),
             groups=None if self.groups is None else tuple(map(function, self.groups)),
             extra_args=extra_args,
@@ -105,16 +110,6 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 def mask_dtype(inputs: Tensor) -> torch.dtype:
     return inputs.dtype if inputs.is_floating_point() else torch.float32
-
-
-def checked_inputs(inputs: object) -> tuple[Tensor, ...]:
-    tensors = tuple(checks.tensor("inputs", value) for value in as_tuple(inputs))
-    shapes = ", ".join(str(tuple(value.shape)) for value in tensors)
-    if not tensors or any(value.ndim == 0 or value.numel() == 0 for value in tensors):
-        raise ValueError(f"inputs is empty, of shape {shapes or ()}; expected a batch of at least one sample.")
-    if len({len(value) for value in tensors}) > 1:
-        raise ValueError(f"inputs has shapes {shapes}; expected the same batch size first in each.")
-    return tensors
 
 
 def _one_for_each(name: str, value: object, count: int) -> tuple[object, ...]:
@@ -136,36 +131,3 @@ def _groups(value: object, like: Tensor) -> Tensor:
     if ids.is_floating_point() and not (ids == ids.round()).all():
         raise TypeError("feature_mask holds fractions; expected integer ids, equal for cells that change together.")
     return checks.broadcast("feature_mask", ids.long(), like)
-
-
-def _baseline(value: object, like: Tensor) -> Tensor:
-    if callable(value):
-        value = value(like.clone())
-    if value is None or isinstance(value, Real):
-        value = torch.from_numpy(np.array(value or 0))
-    if not isinstance(value, Tensor):
-        raise TypeError(
-            f"baselines is of type {type(value).__name__}; expected a number, a torch.Tensor, "
-            "a function of the inputs, or a tuple of these."
-        )
-    given = checks.tensor("baselines", value)
-    cast = given.to(like.dtype)
-    if cast.dtype != given.dtype:
-        _check_rounding(given, cast)
-    return checks.broadcast("baselines", cast, like)
-
-
-def _check_rounding(given: Tensor, cast: Tensor) -> None:
-    wanted, held = given.cpu().double(), cast.cpu().double()
-    # Rounding to float32 is what anyone expects of a Python number.
-    slack = torch.finfo(torch.float32).eps if cast.is_floating_point() else 0
-    changed = ~torch.isclose(held, wanted, rtol=slack, atol=0, equal_nan=True)
-    if not changed.any():
-        return
-    message = (
-        f"baselines holds {wanted[changed][0]:.8g}, which becomes {held[changed][0]:.8g} in the inputs' "
-        f"dtype {cast.dtype}. Pass baselines of that dtype, or inputs of a wider one."
-    )
-    if not cast.is_floating_point() or not held[changed].isfinite().all():
-        raise ValueError(message)
-    warnings.warn(message, stacklevel=2)

@@ -39,6 +39,17 @@ def tensor(name: str, value: object) -> Tensor:
     return value.detach()
 
 
+def batches(name: str, value: object) -> tuple[Tensor, ...]:
+    """A batch, or a tuple of batches of the same samples, as a tuple."""
+    tensors = tuple(tensor(name, each) for each in (value if isinstance(value, tuple) else (value,)))
+    shapes = ", ".join(str(tuple(each.shape)) for each in tensors)
+    if not tensors or any(each.ndim == 0 or each.numel() == 0 for each in tensors):
+        raise ValueError(f"{name} is empty, of shape {shapes or ()}; expected a batch of at least one sample.")
+    if len({len(each) for each in tensors}) > 1:
+        raise ValueError(f"{name} has shapes {shapes}; expected the same batch size first in each.")
+    return tensors
+
+
 def broadcast(name: str, value: Tensor, like: Tensor) -> Tensor:
     """`value` as a view of the shape of `like`, on its device."""
     try:

@@ -56,7 +56,9 @@ class BlackBox:
 
     def _perturbed(self, samples: Tensor, cells: Tensor) -> Iterator[Tensor]:
         batch = self.batch
-        for inputs, baselines, mask in zip(batch.inputs, batch.baselines, batch.layout.unflatten(cells), strict=True):
+        for inputs, baselines, mask in zip(
+            batch.inputs, batch.baselines.values, batch.layout.unflatten(cells), strict=True
+        ):
             rows = samples.to(inputs.device)
             perturbed = inputs.index_select(0, rows).contiguous()
             yield torch.where(mask.to(inputs.device), baselines.index_select(0, rows), perturbed, out=perturbed)

@@ -1,5 +1,6 @@
 """One sample's mask, with the evidence for it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +25,9 @@ _PRINTED_STRIPS = 30
 class Strip:
     """Steps `start` to `stop - 1` of one feature.
 
-    `effect` is the score lost when this strip alone is put back; NaN if `max_evals` left no row for that.
+    `contribution` is its signed, fair share of the way from the explanation's `reference` to its `value`:
+    its Shapley value among the strips and everything else. `effect` is the score lost when this strip alone
+    is put back. Each is NaN if `max_evals` left no rows for it.
     """
 
     feature: int
@@ -32,6 +35,7 @@ class Strip:
     start: int
     stop: int
     effect: float
+    contribution: float = math.nan
 
     @property
     def length(self) -> int:
@@ -62,6 +66,17 @@ class Explanation:
         class_names: As they were given, or None.
         label: The sample's true class, where its batch had one.
         sample: Its index in the data set, where `explain_dataset` explained it.
+        against: Strips that push the other way, strongest first. They are not in the mask.
+        quantity: What `value` measures: the "log_odds" of a class, one "output", a "weighted_mean" of
+            several outputs, or a "custom" objective.
+        target: The class, or the flat index of the output, that `value` measures; None if there are several.
+        value: That quantity for the sample as given.
+        reference: That quantity with every maskable cell replaced by the baseline.
+        rest: The share of all other cells: `value = reference + the contributions of strips and against + rest`.
+        reference_prediction: The model's whole output with every maskable cell replaced.
+        baseline: Where `baselines` came from: "zero", "median", "background" or "given".
+        draws: With a `Background`, the rows of its data that were used. Every output and number that involves
+            the baseline is then a mean over them, and `baselines` is their mean.
     """
 
     mask: Tensors
@@ -80,6 +95,15 @@ class Explanation:
     class_names: tuple[str, ...] | None = None
     label: str | None = None
     sample: int | None = None
+    against: tuple[Strip, ...] = ()
+    quantity: str | None = None
+    target: int | None = None
+    value: float = math.nan
+    reference: float = math.nan
+    rest: float = math.nan
+    reference_prediction: Tensor | None = None
+    baseline: str = "given"
+    draws: tuple[int, ...] = ()
 
     @cached_property
     def layout(self) -> Layout:

@@ -30,7 +30,7 @@ def test_time_first_or_last_gives_the_same_strips(model):
 )
 def test_shapes(shape, time_dim, read):
     truth = torch.zeros(shape)
-    truth[:, *read] = 1
+    truth[(slice(None), *read)] = 1
     cgs = CGSMaskAttribution(lambda x: (x * truth[0]).view(len(x), -1).sum(1), time_dim=time_dim)
     assert torch.equal(cgs.attribute(torch.ones(shape)), truth)
 
@@ -125,6 +125,6 @@ def test_raw_data_needs_a_baseline_in_its_own_range():
     patient = pulse[:1].clone()
     patient[..., 30:38] = 120
     cgs = CGSMaskAttribution(lambda x: (x - 80).abs().mean((1, 2)), time_dim=-1)
-    assert not cgs.attribute(patient)[..., 30:38].any()  # zero only shows that a pulse of zero is alarming
+    assert not cgs.attribute(patient, 0)[..., 30:38].any()  # zero only shows that a pulse of zero is alarming
     mask = cgs.attribute(patient, baselines.training_mean(pulse, time_dim=-1))
     assert mask.nonzero()[:, 2].tolist() == list(range(30, 38))

@@ -134,8 +134,8 @@ def test_a_model_that_squeezes_its_batch_axis_away():
 @pytest.mark.parametrize("fragile", [(0, slice(None)), (1, slice(15, 16))], ids=["feature", "cell"])
 def test_candidates_with_broken_outputs_never_win(search, bad, fragile):
     def model(x):
-        return torch.where((x[:, *fragile] == 0).any(1), bad, planted.model(x))
+        return torch.where((x[:, fragile[0], fragile[1]] == 0).any(1), bad, planted.model(x))
 
     found = CGSMaskAttribution(model, time_dim=-1, search=search).explain(planted.series())
-    assert not masks(found)[:, *fragile].any()
+    assert not masks(found)[:, fragile[0], fragile[1]].any()
     assert (masks(found) * planted.truth()).sum() >= (18 if search == "guided" else 12)
