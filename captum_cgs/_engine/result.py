@@ -58,7 +58,6 @@ class Result:
             strips=self._strips(batch.layout, names),
             prediction=self.prediction,
             masked_prediction=self.masked_prediction,
-            summary=self.objective.describe(self.masked_prediction, class_names),
             objective=self.objective.name,
             score=self.history[-1],
             history=self.history,

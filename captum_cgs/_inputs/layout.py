@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
@@ -69,6 +70,11 @@ class Layout:
         axes = _time_axes(shapes, time_dim)
         return cls(tuple(Part(shape[1:], axis) for shape, axis in zip(shapes, axes, strict=True)))
 
+    @classmethod
+    def of_sample(cls, tensors: Sequence[Tensor], time_dims: Sequence[int | None]) -> "Layout":
+        """For tensors without a batch axis, and the time axes that `of` settled."""
+        return cls.of([tensor[None] for tensor in tensors], tuple(time_dims))
+
     @property
     def cells(self) -> int:
         return sum(part.cells for part in self.parts)
@@ -98,6 +104,12 @@ class Layout:
     def unflatten(self, cells: Tensor) -> tuple[Tensor, ...]:
         pieces = cells.split([part.cells for part in self.parts], 1)
         return tuple(part.from_cells(piece) for part, piece in zip(self.parts, pieces, strict=True))
+
+    def padded(self, cells: NDArray[Any], fill: float = 0) -> NDArray[Any]:
+        """One sample's flat cells as (features, steps), with `fill` after the end of the shorter features."""
+        grid = np.full((len(self.steps), self.steps.max()), fill, cells.dtype)
+        grid[self.feature_of_cell, self.step_of_cell] = cells
+        return grid
 
     def checked_names(self, feature_names: Iterable[object] | None) -> tuple[str, ...]:
         if feature_names is None:

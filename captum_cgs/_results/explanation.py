@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch
@@ -12,22 +12,25 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from captum_cgs._inputs.batch import Tensors, as_tuple
-from captum_cgs._inputs.layout import Layout, Part
+from captum_cgs._inputs.layout import Layout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from captum_cgs._objectives.output import Output
+
 _PRINTED_STRIPS = 30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Strip:
     """Steps `start` to `stop - 1` of one feature.
 
     `contribution` is its signed, fair share of the way from the explanation's `reference` to its `value`:
     its Shapley value among the strips and everything else. `effect` is the score lost when this strip alone
-    is put back. Each is NaN if `max_evals` left no rows for it.
+    is put back. Each is NaN if `max_evals` left no rows for it. `recurrence` is the share of repeated
+    searches that found it again, and NaN if there were none.
     """
 
     feature: int
@@ -36,6 +39,7 @@ class Strip:
     stop: int
     effect: float
     contribution: float = math.nan
+    recurrence: float = math.nan
 
     @property
     def length(self) -> int:
@@ -44,6 +48,16 @@ class Strip:
     def __str__(self) -> str:
         steps = f"step {self.start}" if self.length == 1 else f"steps {self.start}-{self.stop - 1}"
         return f"{self.name}, {steps}"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Strip) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def _values(self) -> tuple[object, ...]:
+        """With None for what was not measured, because NaN never equals itself."""
+        return tuple(None if isinstance(value, float) and math.isnan(value) else value for value in astuple(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +69,6 @@ class Explanation:
         strips: The mask's strips, strongest first.
         prediction: The model's whole output for the sample.
         masked_prediction: Its output with the strips replaced by the baseline.
-        summary: A sentence on the change between the two.
         objective: The name of what the mask maximises.
         score: Its value, less its value for an empty mask.
         history: The best score after each generation.
@@ -77,13 +90,19 @@ class Explanation:
         baseline: Where `baselines` came from: "zero", "median", "background" or "given".
         draws: With a `Background`, the rows of its data that were used. Every output and number that involves
             the baseline is then a mean over them, and `baselines` is their mean.
+        output: The kind of output that the model gives. None if it was read from a shard of version 1.
+        times: For each input tensor, None or a 1-D NumPy array with a stamp for each step: datetime64 (by
+            the local clock, without a zone), timedelta64, integers, floats or text. Empty if none has any.
+        units: One for each feature, "" where it has none. Empty if none has any.
+        output_name, output_unit: What the model predicts, and in which unit; "" if they were not given.
+        repeats: How many further searches stand behind each strip's `recurrence`.
+        stored_summary: The sentence of a shard of version 1, which lacks the fields to make one from.
     """
 
     mask: Tensors
     strips: tuple[Strip, ...]
     prediction: Tensor
     masked_prediction: Tensor
-    summary: str
     objective: str
     score: float
     history: tuple[float, ...]
@@ -104,11 +123,26 @@ class Explanation:
     reference_prediction: Tensor | None = None
     baseline: str = "given"
     draws: tuple[int, ...] = ()
+    output: "Output | None" = None
+    times: tuple[NDArray[Any] | None, ...] = ()
+    units: tuple[str, ...] = ()
+    output_name: str = ""
+    output_unit: str = ""
+    repeats: int = 0
+    stored_summary: str | None = None
+
+    @property
+    def summary(self) -> str:
+        """A few sentences on the prediction, as given and with the strips masked."""
+        if self.stored_summary is not None:
+            return self.stored_summary
+        given, masked = self.prediction.flatten().double(), self.masked_prediction.flatten().double()
+        moved = int((given - masked).abs().argmax())
+        return f"Output {moved} is {given[moved]:.4g} as given, and {masked[moved]:.4g} with the strips masked."
 
     @cached_property
     def layout(self) -> Layout:
-        tensors = as_tuple(self.inputs)
-        return Layout(tuple(Part(tuple(x.shape), axis) for x, axis in zip(tensors, self.time_dims, strict=True)))
+        return Layout.of_sample(as_tuple(self.inputs), self.time_dims)
 
     @property
     def area(self) -> float:

@@ -73,6 +73,7 @@ def _from_row(row: dict[str, Any]) -> Explanation:
         mask[0].to(mask_dtype(x)).contiguous() for mask, x in zip(layout.unflatten(cells), inputs, strict=True)
     )
     plain: dict[str, Any] = {name: tuple(row[name]) if isinstance(row[name], list) else row[name] for name in _PLAIN}
+    plain["stored_summary"] = plain.pop("summary")
     return Explanation(
         mask=masks if row["is_tuple"] else masks[0],
         inputs=inputs if row["is_tuple"] else inputs[0],

@@ -10,7 +10,7 @@ import torch
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
-from captum_cgs import CGSMaskAttribution
+from captum_cgs import CGSMaskAttribution, Strip
 
 NAMES = ["cost in $ or $\\bad", "heart rate", "_hidden"]
 
@@ -29,16 +29,14 @@ def test_it_prints_strips_by_name_strongest_first(why):
         "2 strips cover 10.0% of the cells, for a squared_error score of 144:",
         "  heart rate, steps 10-19          effect 140",
         "  cost in $ or $\\bad, steps 30-31  effect 44",
-        "Output: 12 with the strips, 0 without them.",
+        "Output 0 is 12 as given, and 0 with the strips masked.",
     ]
 
 
-def test_a_classifier_is_described_by_its_classes():
-    cgs = CGSMaskAttribution(lambda x: planted.classifier(x - 0.5), time_dim=-1, objective="cross_entropy")
-    (why,) = cgs.explain(torch.ones(1, 3, 40), class_names=["run", "walk", "sit"])
-    assert why.summary == (
-        "Probability of class run: 0.922 with the strips, 0.0148 without them. Then class sit leads, at 0.806."
-    )
+def test_equal_strips_are_equal_though_nothing_was_measured():
+    one, other = (Strip(0, "pulse", 2, 5, float("nan"), float("nan")) for _ in range(2))
+    assert len({one, other}) == 1
+    assert one != Strip(0, "pulse", 2, 5, 1.0)
 
 
 def test_effects_are_the_score_lost_without_each_strip():
