@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from benchmarks import peers, tasks
-from benchmarks.measure import cgs, genetic, header, measure, row, top_cells
+from benchmarks.harness import peers, tasks
+from benchmarks.harness.measure import cgs, genetic, header, measure, row, top_cells
 
 if __name__ == "__main__":
     options = tasks.options(__doc__, tasks.BUNDLED, samples=4).parse_args()

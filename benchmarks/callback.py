@@ -8,9 +8,9 @@ import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.profilers import SimpleProfiler
 
-from benchmarks import tasks
-from benchmarks.measure import header, row
-from benchmarks.networks import NETWORKS
+from benchmarks.harness import tasks
+from benchmarks.harness.measure import header, row
+from benchmarks.harness.networks import NETWORKS
 from captum_cgs import CGSMaskAttribution
 from captum_cgs.callbacks import CGSMaskCallback
 

@@ -10,8 +10,8 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader
 
-from benchmarks import synthetic, tasks
-from benchmarks.measure import header, peak_megabytes, row
+from benchmarks.harness import synthetic, tasks
+from benchmarks.harness.measure import header, peak_megabytes, row
 from captum_cgs.callbacks import explain_dataset
 from examples.small_model import small_network
 

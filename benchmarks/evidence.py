@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch.utils.data import TensorDataset
 
-from benchmarks import peers, synthetic, tasks
-from benchmarks.measure import Run, cgs, genetic, header, measure, overlap, row, spread, typical
+from benchmarks.harness import peers, synthetic, tasks
+from benchmarks.harness.measure import Run, cgs, genetic, header, measure, overlap, row, spread, typical
 from captum_cgs.baselines import feature_mean, moving_average
 from captum_cgs.search import guided
 from examples.ts_files import Data

@@ -13,8 +13,8 @@ from captum.attr import NoiseTunnel
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks import synthetic, tasks
-from benchmarks.measure import Counted, header, row
+from benchmarks.harness import synthetic, tasks
+from benchmarks.harness.measure import Counted, header, row
 from captum_cgs import CGSMaskAttribution, Summary, metrics, plots
 from captum_cgs.callbacks import CGSMaskCallback, explain_dataset
 from captum_cgs.storage import export_strips, load_explanations

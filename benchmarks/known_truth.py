@@ -4,8 +4,8 @@ from statistics import fmean
 
 import torch
 
-from benchmarks import synthetic, tasks
-from benchmarks.measure import cgs, genetic, header, measure, row, spread
+from benchmarks.harness import synthetic, tasks
+from benchmarks.harness.measure import cgs, genetic, header, measure, row, spread
 from captum_cgs.metrics import aup, aur, discreteness, entropy
 
 # AUP, AUR and discreteness in Lu et al. (arXiv 2312.09513).

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import torch
 
-from benchmarks import peers, tasks
-from benchmarks.measure import Run, cgs, genetic, header, measure, row, spread, typical
+from benchmarks.harness import peers, tasks
+from benchmarks.harness.measure import Run, cgs, genetic, header, measure, row, spread, typical
 from captum_cgs.metrics import discreteness, entropy
 from captum_cgs.search import guided
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import peers, tasks
-from benchmarks.measure import cgs, genetic, header, measure, row, typical
+from benchmarks.harness import peers, tasks
+from benchmarks.harness.measure import cgs, genetic, header, measure, row, typical
 
 if __name__ == "__main__":
     options = tasks.options(__doc__, tasks.BUNDLED).parse_args()

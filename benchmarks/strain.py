@@ -7,8 +7,8 @@ from statistics import median
 
 import torch
 
-from benchmarks import synthetic, tasks
-from benchmarks.measure import cgs, genetic, header, measure, peak_megabytes, row, typical
+from benchmarks.harness import synthetic, tasks
+from benchmarks.harness.measure import cgs, genetic, header, measure, peak_megabytes, row, typical
 
 
 def outputs(samples: int, generations: int) -> None:

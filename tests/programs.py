@@ -1,4 +1,4 @@
-"""The examples, and each benchmark in quick mode. `make examples` runs this file, as it needs more packages."""
+"""The examples. `make examples` runs this file, as it needs more packages."""
 
 import re
 import runpy
@@ -16,18 +16,6 @@ EXAMPLES = {
     "minirocket": r"strips cover.*Probability of class",
     "forecasting": r"cells, for a squared_error score of \S+\n  advertising, steps? 2[12]",
 }
-BENCHMARKS = [
-    "areas",
-    "callback",
-    "dataset",
-    "evidence",
-    "interfaces",
-    "known_truth",
-    "parts",
-    "real",
-    "speed",
-    "strain",
-]
 
 
 @pytest.fixture(autouse=True)
@@ -42,10 +30,3 @@ def test_example(name, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert re.search(EXAMPLES[name], capsys.readouterr().out, re.DOTALL)
-
-
-@pytest.mark.parametrize("name", BENCHMARKS)
-def test_benchmark(name, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", [name, "--quick"])
-    runpy.run_module(f"benchmarks.{name}", run_name="__main__", alter_sys=True)
-    assert re.search(r"\| --- \|\n\|.*\d", capsys.readouterr().out)

@@ -10,7 +10,7 @@ from tint.attr import DynaMask, ExtremalMask, Fit
 from tint.attr.models import ExtremalMaskNet, MaskNet
 from torch import Tensor
 
-from benchmarks.tasks import Task
+from benchmarks.harness.tasks import Task
 from examples.small_model import QUIET
 
 logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)

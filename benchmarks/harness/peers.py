@@ -7,9 +7,9 @@ import torch
 from captum import attr
 from torch import Tensor
 
-from benchmarks import learnt_peers
-from benchmarks.measure import Method, Run, measure
-from benchmarks.tasks import Task
+from benchmarks.harness import learnt_peers
+from benchmarks.harness.measure import Method, Run, measure
+from benchmarks.harness.tasks import Task
 
 _ROWS_IN_A_CALL = 128
 

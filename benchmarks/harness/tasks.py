@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from benchmarks.networks import NETWORKS
+from benchmarks.harness.networks import NETWORKS
 from examples import ts_files
 from examples.small_model import Learner, quiet_trainer
 

@@ -10,7 +10,7 @@ from statistics import geometric_mean
 import torch
 from torch import Tensor, nn
 
-from benchmarks.tasks import Task
+from benchmarks.harness.tasks import Task
 from captum_cgs import CGSMaskAttribution
 from captum_cgs.metrics import discreteness
 from captum_cgs.search import paper

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from sklearn.ensemble import RandomForestClassifier
 from torch import Tensor, nn
 
-from benchmarks.tasks import Task
+from benchmarks.harness.tasks import Task
 
 # The paper's strips and their lengths.
 KNOWN_TRUTH = {
