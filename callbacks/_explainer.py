@@ -1,8 +1,9 @@
 """Explain the batches of a Lightning run. The callback and `explain_dataset` hold their settings in this form."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,37 +13,13 @@ from torch import Tensor
 from captum_cgs._engine.explain import explain_batch
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Baselines, Batch
-from captum_cgs._inputs.targets import checked_target
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.probe import checked_predictions
 from captum_cgs._model.state import EvalMode, kept_random_state
 from captum_cgs._results.explanation import Explanation
 
-_KEYS = ("inputs", "labels", "target", "baselines", "additional_forward_args", "feature_mask", "maskable", "true_masks")
-_READER_EXAMPLE = 'batch_to_inputs=lambda batch: {"inputs": batch[0], "labels": batch[-1]}'
-
-
-@dataclass(frozen=True)
-class Samples:
-    """A batch, read and checked."""
-
-    batch: Batch
-    labels: Tensor | None  # integers only
-    target: Any
-    true_cells: Tensor | None
-
-    def __len__(self) -> int:
-        return len(self.batch)
-
-    def take(self, rows: Sequence[int]) -> "Samples":
-        index = torch.tensor(rows)
-        target = self.target[index] if isinstance(self.target, Tensor) else self.target
-        return Samples(
-            self.batch.take(index),
-            None if self.labels is None else self.labels[index],
-            [target[row] for row in rows] if isinstance(target, list) else target,
-            None if self.true_cells is None else self.true_cells[index],
-        )
+from ._donors import Donors
+from ._samples import Key, Reader, Samples, check_reader, part_of
 
 
 class Found(NamedTuple):
@@ -57,33 +34,28 @@ class Explainer:
     baselines: Baselines
     feature_names: Sequence[str] | None
     class_names: Sequence[str] | None
-    batch_to_inputs: Callable[[Any], Any] | None
-    forward_func: Callable[..., Any] | None
+    batch_to_inputs: Reader
+    forward_func: Callable[..., Any] | str | None
+    output_key: Key | None = None
+    times: Any = None
+    units: Any = None
+    rows_per_call: int | None = None
+    donors: Donors | None = None  # the baseline of samples that come without one
 
     def __post_init__(self) -> None:
-        for name in ("batch_to_inputs", "forward_func"):
-            if (value := getattr(self, name)) is not None and not callable(value):
-                raise TypeError(f"{name} is {value!r}; expected a function.")
+        check_reader(self.batch_to_inputs)
+        if not (self.forward_func is None or isinstance(self.forward_func, str) or callable(self.forward_func)):
+            raise TypeError(f"forward_func is {self.forward_func!r}; expected a function, or a method's name.")
+        if not isinstance(self.output_key, str | int | None):
+            raise TypeError(f'output_key is {self.output_key!r}; expected an index or a name, such as 0 or "logits".')
 
     def read(self, batch: Any) -> Samples:
         with kept_random_state([]):
-            given = self._arguments(batch)
-            checked = Batch.checked(
-                given["inputs"],
-                self.settings.time_dim,
-                given.get("baselines", self.baselines),
-                given.get("additional_forward_args"),
-                given.get("feature_mask"),
-                given.get("maskable"),
-            )
-        labels, truth = given.get("labels"), given.get("true_masks")
-        integers = isinstance(labels, Tensor) and not labels.is_floating_point() and labels.shape[:1] == (len(checked),)
-        return Samples(
-            checked,
-            labels.cpu().long() if integers and labels is not None else None,
-            checked_target(given.get("target"), len(checked)),
-            None if truth is None else checked.as_cells("true_masks", truth),
-        )
+            return Samples.read(batch, self.batch_to_inputs, self.settings.time_dim, self.baselines)
+
+    def with_donors(self, shares: Sequence[Donors], samples: Samples) -> "Explainer":
+        """Take the default baseline from what each process was offered. `samples` are the same in all of them."""
+        return replace(self, donors=Donors.chosen(shares, samples.batch.layout, self.settings.seed))
 
     def settled(self, trainer: Trainer, module: Any, samples: Samples) -> "Explainer":
         """Try the module on `samples`, and choose cross-entropy if their labels are its classes."""
@@ -113,7 +85,7 @@ class Explainer:
     def explain(
         self, trainer: Trainer, module: Any, samples: Samples, memories: Sequence[Tensor | None] | None = None
     ) -> list[Found]:
-        batch, classes = samples.batch, self.class_names
+        batch, classes = self._with_baselines(samples), self.class_names
         names = batch.layout.checked_names(self.feature_names)
         with self.calling(trainer, module) as forward:
             results = explain_batch(
@@ -134,43 +106,26 @@ class Explainer:
 
         def forward(*args: Any) -> Any:
             with trainer.precision_plugin.forward_context():  # hooks run outside Lightning's autocast
-                return module(*args) if self.forward_func is None else self.forward_func(module, *args)
+                output = function(*args)
+            return output if self.output_key is None else part_of(output, self.output_key, "output_key")
+
+        if isinstance(self.forward_func, str):
+            function = part_of(module, self.forward_func, "forward_func")
+        else:
+            function = module if self.forward_func is None else partial(self.forward_func, module)
 
         device = trainer.strategy.root_device
         with torch.no_grad(), kept_random_state([device]), EvalMode() as eval_mode, eval_mode.discovering(module):
             yield forward
+
+    def _with_baselines(self, samples: Samples) -> Batch:
+        batch = samples.batch
+        if samples.has_baselines or self.donors is None or (background := self.donors.background(batch.layout)) is None:
+            return batch
+        return replace(batch, baselines=Batch.checked(batch.inputs, self.settings.time_dim, background).baselines)
 
     def _label(self, samples: Samples, row: int) -> str | None:
         if samples.labels is None or samples.labels[row].numel() != 1:
             return None
         label, names = int(samples.labels[row]), () if self.class_names is None else self.class_names
         return str(names[label] if 0 <= label < len(names) else label)
-
-    def _arguments(self, batch: Any) -> Mapping[str, Any]:
-        is_pair = isinstance(batch, tuple | list) and len(batch) == 2
-        labels = batch[1] if is_pair else None
-        if self.batch_to_inputs is None:
-            inputs = batch[0] if isinstance(batch, tuple | list) and len(batch) in (1, 2) else batch
-            if not isinstance(inputs, Tensor):
-                raise TypeError(
-                    f"A batch is {_outline(batch)}; expected a tensor, or (inputs, labels). "
-                    f"Say how to read it, as in {_READER_EXAMPLE}."
-                )
-            return {"inputs": inputs, "labels": labels}
-        read = self.batch_to_inputs(batch)
-        if not isinstance(read, Mapping):
-            return {"inputs": tuple(read) if isinstance(read, list) else read, "labels": labels}
-        if "inputs" not in read or set(read) - set(_KEYS):
-            raise ValueError(
-                f'batch_to_inputs returned the keys {list(read)}; expected "inputs" and any of {_KEYS[1:]}.'
-            )
-        inputs = read["inputs"]  # a DataLoader turns tuples into lists
-        return {**read, "inputs": tuple(inputs) if isinstance(inputs, list) else inputs}
-
-
-def _outline(batch: Any) -> str:
-    if isinstance(batch, Mapping):
-        return f"a dict with the keys {list(batch)}"
-    if isinstance(batch, tuple | list):
-        return f"({', '.join(type(item).__name__ for item in batch)})"
-    return f"of type {type(batch).__name__}"

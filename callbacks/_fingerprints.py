@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captum_cgs._inputs.batch import Batch
+
 
 def fingerprint(values: Iterable[object]) -> str:
     """A hash of tensors, by shape and bits, and of other values by their `repr`."""
@@ -22,3 +24,16 @@ def fingerprint(values: Iterable[object]) -> str:
         else:
             digest.update(repr(value).encode())
     return digest.hexdigest()[:32]
+
+
+def sample_keys(batch: Batch) -> list[str]:
+    """Each sample's fingerprint. It leaves out zeros at the end, as padding changes with a sample's company."""
+    trimmed = []
+    for inputs, part in zip(batch.inputs, batch.layout.parts, strict=True):
+        inputs = inputs.cpu()
+        if part.time_dim is None:
+            trimmed.append(list(inputs))
+            continue
+        lengths = (part.to_grid(inputs != 0).any(1) * torch.arange(1, part.steps + 1)).amax(1).tolist()
+        trimmed.append([row.narrow(part.time_dim - 1, 0, n) for row, n in zip(inputs, lengths, strict=True)])
+    return [fingerprint(tensors) for tensors in zip(*trimmed, strict=True)]

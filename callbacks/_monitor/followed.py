@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from .._explainer import Samples
 from .._fingerprints import fingerprint
+from .._samples import Samples
 
 Group = tuple[list[str], Samples]  # samples from one batch, which can share model calls, with their fingerprints
 

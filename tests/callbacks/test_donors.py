@@ -1,0 +1,57 @@
+"""The default baseline of a run."""
+
+import planted
+import torch
+
+from captum_cgs.callbacks._donors import Donors
+from captum_cgs.callbacks._fingerprints import sample_keys
+from captum_cgs.callbacks._samples import Samples
+
+
+def read(x, **more):
+    return Samples.read(x, lambda x: {"inputs": x, **more}, -1, None)
+
+
+def chosen(*shares, wanted=()):
+    pools = [Donors(wanted=wanted) for _ in shares]
+    for pool, batches in zip(pools, shares, strict=True):
+        for samples in batches:
+            pool.offer(samples)
+    return Donors.chosen(pools, shares[0][0].batch.layout, 0)
+
+
+def test_order_batches_and_processes_do_not_change_the_choice():
+    x = planted.series(300)
+    one = chosen([read(part) for part in x.split(64)])
+    two = chosen([read(part) for part in x.flip(0)[:151].split(7)], [read(x[:150])])
+    assert one.keys == two.keys
+    (data,) = one.background(read(x).batch.layout).data
+    assert torch.equal(data, x[[sample_keys(read(x).batch).index(key) for key in one.keys]])
+    assert len(data) == 16
+
+
+def test_an_earlier_choice_survives_more_data():
+    x = planted.series(900)
+    before = chosen([read(x[:40])]).keys
+    assert chosen([read(x)], wanted=before).keys == before != chosen([read(x)]).keys
+
+
+def test_padding_changes_no_fingerprint():
+    x = planted.series(2)
+    assert sample_keys(read(x).batch) == sample_keys(read(torch.nn.functional.pad(x, (0, 9))).batch)
+
+
+def test_padding_is_never_donated_and_codes_stay_codes():
+    codes = torch.tensor([3.0, 7, 20])[torch.randint(3, (12, 3, 40), generator=torch.Generator().manual_seed(0))]
+    real = torch.arange(40) < torch.arange(20, 32)[:, None, None]
+    padded = codes.where(real, -1)
+    donors = chosen([read(padded[:6, :, :25], maskable=real[:6, :, :25]), read(padded[6:], maskable=real[6:])])
+    for steps in (10, 50):
+        (data,) = donors.background(read(torch.ones(1, 3, steps)).batch.layout).data
+        assert data.shape == (12, 3, steps)
+        assert data.unique().tolist() == [3, 7, 20]
+
+
+def test_too_few_samples_are_no_background():
+    samples = read(planted.series(2))
+    assert chosen([samples]).background(samples.batch.layout) is None
