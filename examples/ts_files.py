@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -88,7 +89,7 @@ def read(train: Path, test: Path, features: Path | None = None) -> Data:
     if labels.dtype.kind == "f":
         targets = torch.tensor((labels - train_labels.mean()) / (train_labels.std() or 1)).float()
     else:
-        classes, indices = np.unique(np.char.strip(labels), return_inverse=True)
+        classes, indices = np.unique(labels, return_inverse=True)
         targets, class_names = torch.from_numpy(indices), classes.tolist()
     tensors = inputs.nan_to_num(), targets, ~inputs.isnan()
     return Data(
@@ -101,7 +102,8 @@ def read(train: Path, test: Path, features: Path | None = None) -> Data:
 
 def _lines(path: Path) -> list[str]:
     try:
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
+        return [line.strip() for line in text.splitlines() if line.strip()]
     except UnicodeDecodeError:
         raise DataError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
@@ -126,7 +128,20 @@ def _read_file(path: Path) -> tuple[list[np.ndarray], np.ndarray]:
         raise DataError(f"{path} has no labels; expected @classLabel or @targetLabel true, and one ending each line")
     if any(np.isinf(each).any() for each in series) or (labels.dtype.kind == "f" and not np.isfinite(labels).all()):
         raise DataError(f"{path} holds an infinite value or a missing target; write ? for a missing value in a series")
-    return list(series), labels
+    return list(series), labels if labels.dtype.kind == "f" else _class_labels(path, lines, len(series))
+
+
+def _class_labels(path: Path, lines: list[str], samples: int) -> np.ndarray:
+    """As they are written. aeon changes their case, and takes every "nan" and "?" in them for a missing value."""
+    labels = [line.rpartition(":")[2].strip() for line in lines[-samples:]]
+    declared = next((line.split()[2:] for line in lines if line.lower().startswith("@classlabel")), [])
+    for number, label in enumerate(labels, 1):
+        if not label or not set(label.split()) <= set(declared):
+            raise DataError(
+                f"{path}: series {number} ends in {label[:40]!r}, but the @classLabel line lists {declared}; "
+                "end each series with a colon and one of those"
+            )
+    return np.array(labels)
 
 
 def _padded(series: list[np.ndarray]) -> Tensor:
