@@ -1,5 +1,6 @@
 """The metrics against plain NumPy."""
 
+import lightning.pytorch as L
 import numpy as np
 import pytest
 import torch
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from matplotlib.figure import Figure
+from torch.utils.data import DataLoader
 from torchmetrics import MetricCollection
 
 from captum_cgs.metrics import MaskAUP, MaskAUR, MaskDiscreteness, MaskEntropy, aup, aur, discreteness, entropy
@@ -39,6 +41,28 @@ def test_functions_and_uneven_batches_in_a_collection(masks, truth):
     for rows in (slice(0, 1), slice(1, 4), slice(4, 5)):
         collection.update(masks=masks[rows], truth=truth[rows])
     assert {name: value.item() for name, value in collection.compute().items()} == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["bf16-true", "16-true", "bf16-mixed", "64-true"])
+def test_the_trainers_precision_leaves_the_means_alone(precision):
+    masks = torch.zeros(20_000, 12)
+    masks[:, 1:9:2], masks[::200, 9] = 0.5, 0.5  # 8 edges, and 10 in every 200th
+    truth = masks.flip(1) > 0
+
+    class Measuring(L.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.metrics = MetricCollection([MaskDiscreteness(), MaskEntropy(), MaskAUP(), MaskAUR()])
+
+        def validation_step(self, batch):
+            self.metrics.update(masks=batch[0], truth=batch[1])
+            self.found = {name: value.item() for name, value in self.metrics.compute().items()}
+
+    trainer = L.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False, precision=precision)
+    batches = DataLoader(list(zip(masks.split(400), truth.split(400), strict=True)), batch_size=None)
+    trainer.validate(model := Measuring(), batches, verbose=False)
+    assert model.found["MaskDiscreteness"] == pytest.approx(8.01)
+    assert model.found == pytest.approx(by_numpy(masks[:, None].double().numpy(), truth[:, None].numpy()), rel=1e-5)
 
 
 def test_a_perfect_binary_mask():
