@@ -1,8 +1,12 @@
 # Each target installs what it needs into $(VENV), at the versions in constraints.txt.
 PYTHON ?= python3
 VENV ?= .venv
+OLDEST_PYTHON ?= python3.10
+# Name an environment that already holds a CPU build of the oldest torch, to spare the download of a CUDA build.
+OLDEST ?= .venv-oldest
 RUN = $(VENV)/bin/python
 INSTALL = $(RUN) -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+OLDEST_PIP = $(OLDEST)/bin/python -m pip --disable-pip-version-check
 
 .PHONY: demo test lint examples chronos benchmarks wheel clean-install oldest
 .PRECIOUS: $(VENV)/has-%
@@ -18,6 +22,7 @@ lint: $(VENV)/has-dev
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 examples: $(VENV)/has-dev $(VENV)/has-forecasting $(VENV)/has-benchmarks  ## the examples, and each benchmark in quick mode
 	$(RUN) -m pytest --numprocesses 2 --dist worksteal tests/programs.py
@@ -35,11 +40,14 @@ clean-install: $(VENV)/has-dev  ## try a wheel and a git URL, each in a new envi
 	$(RUN) .ci/try_install.py wheel
 	$(RUN) .ci/try_install.py git
 
-oldest:  ## the tests, on the oldest versions that pyproject.toml allows
-	$(PYTHON) -m venv .venv-oldest
-	sed -n '/setuptools/d; s/.*"\([a-z][a-z-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml > .venv-oldest/floors.txt
-	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/floors.txt --editable '.[dev]'
-	.venv-oldest/bin/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+oldest: | $(OLDEST)/bin/python  ## the tests on the oldest versions that pyproject.toml allows, none of which an install upgrades
+	sed -n '/setuptools/d; s/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2.*/p' pyproject.toml > $(OLDEST)/floors.txt
+	echo 'setuptools<81' >> $(OLDEST)/floors.txt  # the oldest Lightning imports pkg_resources
+	$(OLDEST_PIP) install --quiet --constraint $(OLDEST)/floors.txt --editable '.[test]'
+	$(OLDEST_PIP) list --exclude-editable > $(OLDEST)/before.txt
+	$(OLDEST_PIP) install --quiet --editable '.[parquet]'
+	$(OLDEST_PIP) list --exclude-editable | diff $(OLDEST)/before.txt -
+	$(OLDEST)/bin/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 $(VENV)/has-%: pyproject.toml constraints.txt | $(RUN)
 	$(INSTALL) --editable '.[$*]'
@@ -47,3 +55,6 @@ $(VENV)/has-%: pyproject.toml constraints.txt | $(RUN)
 
 $(RUN):
 	$(PYTHON) -m venv $(VENV)
+
+$(OLDEST)/bin/python:
+	$(OLDEST_PYTHON) -m venv $(OLDEST)
