@@ -11,16 +11,18 @@ from tqdm.auto import tqdm
 
 from captum_cgs._engine.job import Job, run_together
 from captum_cgs._engine.result import Result
-from captum_cgs._engine.settings import MAX_EVALS, Settings
+from captum_cgs._engine.settings import Settings
 from captum_cgs._engine.units import Units
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._inputs.labels import read_labels
 from captum_cgs._inputs.targets import checked_target
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.probe import checked_predictions
+from captum_cgs._model.probe import checked_predictions, drowned_in_noise
 from captum_cgs._model.state import EvalMode, kept_random_state
 from captum_cgs._objectives.choose import objectives
 from captum_cgs._objectives.scores import Objective
+from captum_cgs._objectives.settle import settled_output
 from captum_cgs.search import Archive
 
 MAX_OUTPUTS = 4_000_000
@@ -41,25 +43,38 @@ def explain_batch(
     *,
     class_names: Sequence[str] | None = None,
     memories: Sequence[Tensor | None] | None = None,
+    labels: object = None,
+    rows_per_call: int | None = None,
 ) -> list[Result]:
     if perturbations_per_eval is not None:
         perturbations_per_eval = checks.whole_number("perturbations_per_eval", perturbations_per_eval)
     target = checked_target(target, len(batch))
     _check_room(settings, batch)
-    box = BlackBox(forward_func, batch, perturbations_per_eval)
-    with torch.no_grad(), kept_random_state(inputs.device for inputs in batch.inputs), EvalMode() as eval_mode:
+    box = BlackBox(forward_func, batch, perturbations_per_eval, rows_per_call)
+    devices = [inputs.device for inputs in batch.inputs]
+    with torch.no_grad(), kept_random_state(devices, settings.seed), EvalMode() as eval_mode:
         with eval_mode.discovering(forward_func):
-            predictions = checked_predictions(box, settings.max_evals or MAX_EVALS)
+            predictions = checked_predictions(box, settings.max_evals)
         if (outputs := predictions.outputs[0].numel()) > MAX_OUTPUTS:
             raise ValueError(
                 f"forward_func returns {outputs:,} values for each sample; the limit is {MAX_OUTPUTS:,}. "
                 "Wrap it to return the part to explain."
             )
+        output, predictions = settled_output(
+            box,
+            predictions,
+            settings.output,
+            objective=settings.objective,
+            target=target,
+            class_names=class_names,
+            labels=read_labels(labels, len(batch)),
+        )
+        if predictions.is_random:
+            raise drowned_in_noise(0)
 
         def job(sample: int, objective: Objective) -> Job:
-            objective.check_class_names(class_names)
             units = Units.of(batch, sample, settings.area or 0.1, settings.strip_length)
-            budget = None if settings.max_evals is None else settings.max_evals - predictions.rows
+            budget = predictions.budget
             memory = memories[sample] if memories else None
             earlier = None if memory is None else memory.double().numpy()[:, units.first_cell]
             return Job(
@@ -67,16 +82,20 @@ def explain_batch(
             )
 
         samples, values = _TOGETHER_ON_CPU if batch.inputs[0].is_cpu else _TOGETHER_ON_ACCELERATOR
-        together = int(np.clip(values // (batch.layout.cells + outputs), 1, samples))
+        together = (
+            len(batch) if box.whole_batches else int(np.clip(values // (batch.layout.cells + outputs), 1, samples))
+        )
         waiting: Iterator[tuple[int, Objective]] = enumerate(
-            objectives(settings.objective, target, predictions, batch.layout)
+            objectives(settings.objective, target, predictions, output)
         )
         results: list[Result] = []
         with tqdm(total=len(batch), desc="CGS-Mask attribution", disable=not show_progress, bar_format=_BAR) as bar:
             while jobs := {sample: job(sample, objective) for sample, objective in islice(waiting, together)}:
                 for done in run_together(box, jobs):
                     bar.update(len(results) + done - bar.n)
-                results += [Result.of(sample, done, predictions) for sample, done in jobs.items()]
+                results += [
+                    Result.of(sample, done, predictions, output, int(box.rows[sample])) for sample, done in jobs.items()
+                ]
     return results
 
 

@@ -11,6 +11,7 @@ from captum_cgs._engine.job import Job
 from captum_cgs._inputs.batch import Batch, Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._model.probe import Predictions
+from captum_cgs._objectives.output import Output
 from captum_cgs._objectives.scores import Objective
 from captum_cgs._results.explanation import Explanation, Strip
 
@@ -27,9 +28,10 @@ class Result:
     history: tuple[float, ...]
     rows: int
     memory: Tensor  # (2, cells), for a later search to build on
+    output: Output
 
     @classmethod
-    def of(cls, sample: int, job: Job, predictions: Predictions) -> "Result":
+    def of(cls, sample: int, job: Job, predictions: Predictions, output: Output, rows: int) -> "Result":
         archive = job.archive
         cells = job.units.to_cells(archive.best_mask[None])[0]
         starts = np.array([start for start, _ in job.effects], np.int64)
@@ -44,8 +46,9 @@ class Result:
             job.best_output if archive.best and job.best_output is not None else prediction.clone(),
             # A smaller mask may replace one that led by rounding alone.
             tuple(np.minimum.accumulate(archive.history[::-1])[::-1].tolist()),
-            predictions.rows + len(archive) - 1,
+            rows,
             job.units.to_cells(archive.memory).half(),
+            output,
         )
 
     def explanation(self, batch: Batch, names: tuple[str, ...], class_names: Sequence[str] | None) -> Explanation:
@@ -62,6 +65,7 @@ class Result:
             score=self.history[-1],
             history=self.history,
             rows=self.rows,
+            output=self.output,
             inputs=own(batch.inputs, self.sample),
             baselines=own(batch.baselines.values, self.sample),
             baseline=batch.baselines.names[self.sample],

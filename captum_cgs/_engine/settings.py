@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._objectives.choose import ObjectiveSetting, checked_objective
-from captum_cgs._objectives.output import OutputSetting, checked_output
+from captum_cgs._objectives.output import Output, OutputSetting, checked_output
 from captum_cgs.search import Search
 from captum_cgs.search._presets import checked_search
 
@@ -17,7 +17,7 @@ class Settings:
     time_dim: TimeDim
     area: float | None
     objective: ObjectiveSetting
-    output: OutputSetting
+    output: Output | None
     strip_length: tuple[int, int] | None
     max_evals: int | None
     search: Search

@@ -4,17 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+
+from captum_cgs._inputs.foreign import tree_leaves, tree_map
 
 
 @dataclass(frozen=True)
 class PerSample:
-    """Marks a dict, list or tuple in `additional_forward_args` whose tensors hold a row for each sample.
+    """Marks a dict, list or tuple in `additional_forward_args` that holds something for each sample.
 
-    The model receives the same container, with those rows matched to the rows that it is given.
-    Without the mark a container reaches the model unchanged, as in Captum.
+    That is tensors or arrays with a row for each sample, or lists with an item for each. The model receives the same
+    container, with those matched to the rows that it is given. Without the mark a container reaches the model
+    unchanged, as in Captum.
     """
 
     value: Any
@@ -22,42 +25,66 @@ class PerSample:
 
 @dataclass(frozen=True)
 class _Rows:
-    tensor: Tensor
+    """A tensor, an array, a list or a tuple, with an entry for each sample."""
+
+    entries: Any
+
+    def take(self, samples: Tensor) -> "_Rows":
+        if isinstance(self.entries, list | tuple):
+            return _Rows(type(self.entries)(self.entries[sample] for sample in samples.tolist()))
+        return _Rows(self.entries[samples if isinstance(self.entries, Tensor) else samples.numpy()])
 
 
 @dataclass(frozen=True)
 class ExtraArgs:
-    """Which tensors are per sample is settled once, so that a part of the batch cannot be misread."""
+    """What is per sample is settled once, so that a part of the batch cannot be misread."""
 
     values: tuple[object, ...]
+    # An unmarked list as long as the batch may be per sample or shared. Calls of the whole batch are right for both.
+    need_whole_batches: bool = False
 
     @classmethod
     def of(cls, values: tuple[object, ...], samples: int) -> "ExtraArgs":
-        def mark(tensor: Tensor) -> Tensor | _Rows:
-            return _Rows(tensor.detach()) if tensor.ndim and len(tensor) == samples else tensor
+        def has_rows(value: object) -> bool:
+            return isinstance(value, Tensor | np.ndarray) and value.shape[:1] == (samples,)
 
-        wrapped = (PerSample(value) if isinstance(value, Tensor) else value for value in values)
-        return cls(tuple(_inside(value, Tensor, mark) for value in wrapped))
+        def has_items(value: Any) -> bool:
+            return type(value) in (list, tuple) and len(value) == samples and not any(map(has_rows, tree_leaves(value)))
+
+        def mark(value: Any) -> object:
+            if has_rows(value) or has_items(value):
+                return _Rows(value.detach() if isinstance(value, Tensor) else value)
+            return value
+
+        def is_doubtful(value: object) -> bool:
+            return not isinstance(value, Tensor) and (has_rows(value) or has_items(value))
+
+        marked = (
+            PerSample(tree_map(mark, value.value, is_leaf=has_items)) if isinstance(value, PerSample) else mark(value)
+            for value in values
+        )
+        return cls(tuple(marked), any(map(is_doubtful, values)))
 
     def for_call(self, samples: Tensor) -> tuple[object, ...]:
-        values = (_inside(value, _Rows, lambda rows: rows.tensor[samples]) for value in self.values)
+        values = self._map(lambda item: item.take(samples).entries if isinstance(item, _Rows) else item)
         return tuple(value.value if isinstance(value, PerSample) else value for value in values)
 
     def take(self, samples: Tensor) -> "ExtraArgs":
-        return ExtraArgs(
-            tuple(_inside(value, _Rows, lambda rows: _Rows(rows.tensor[samples])) for value in self.values)
-        )
+        taken = self._map(lambda item: item.take(samples) if isinstance(item, _Rows) else item)
+        return ExtraArgs(taken, self.need_whole_batches)
 
     def moved_to(self, device: torch.device) -> "ExtraArgs":
         """Move the tensors that are on another accelerator. Those on the CPU, such as lengths, stay there."""
 
-        def move(item: Tensor | _Rows) -> Tensor | _Rows:
+        def move(item: object) -> object:
             if isinstance(item, _Rows):
-                return item if item.tensor.is_cpu else _Rows(item.tensor.to(device))
-            return item if item.is_cpu else item.to(device)
+                return _Rows(move(item.entries))
+            return item.to(device) if isinstance(item, Tensor) and not item.is_cpu else item
 
-        return ExtraArgs(tuple(_inside(value, (Tensor, _Rows), move) for value in self.values))
+        return ExtraArgs(self._map(move), self.need_whole_batches)
 
-
-def _inside(value: object, kind: Any, function: Callable[[Any], object]) -> object:
-    return PerSample(tree_map_only(kind, function, value.value)) if isinstance(value, PerSample) else value
+    def _map(self, function: Callable[[Any], object]) -> tuple[object, ...]:
+        return tuple(
+            PerSample(tree_map(function, value.value)) if isinstance(value, PerSample) else function(value)
+            for value in self.values
+        )

@@ -1,17 +1,20 @@
-"""Read Captum's `target` argument. This is the one module that imports Captum's private helpers."""
+"""Read Captum's `target` argument."""
 
 from math import prod
 from typing import Any
 
 import numpy as np
 import torch
-from captum._utils.common import _select_targets
 from numpy.typing import NDArray
 from torch import Tensor
 
+from captum_cgs._inputs.foreign import select_targets
+
 
 def checked_target(target: Any, samples: int) -> Any:
-    """`target` in plain Python values, but for a tensor with a label at each step."""
+    """`target` in plain Python values, but for a tensor with a label at each step or for each output."""
+    if isinstance(target, list) and target and all(isinstance(row, list | Tensor | np.ndarray) for row in target):
+        target = torch.stack([torch.as_tensor(row) for row in target])
     if isinstance(target, Tensor | np.ndarray | np.generic):
         labels = torch.as_tensor(target).detach().cpu()
         if labels.is_floating_point() and not (labels == labels.round()).all():
@@ -41,7 +44,7 @@ def selected_outputs(target: Any, shape: tuple[int, ...], class_axis: int) -> ND
                 raise IndexError("labels for each step must match the output, less its class axis")
             selected = indices.gather(class_axis, target.unsqueeze(class_axis))
         else:
-            selected = _select_targets(indices, target)
+            selected = select_targets(indices, target)
     except (AssertionError, IndexError, RuntimeError, TypeError) as error:
         shown = f"a tensor of shape {tuple(target.shape)}" if isinstance(target, Tensor) else f"{target!r:.80}"
         if prod(shape[1:]) == 1:

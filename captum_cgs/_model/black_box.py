@@ -1,7 +1,8 @@
-"""The only caller of the model: it perturbs samples and packs their rows into shared calls."""
+"""The only caller of the model: it packs rows into calls of sizes that the model can take."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,42 +15,78 @@ from captum_cgs._inputs.layout import BATCH_FIRST
 # Rows and cells in one call. A CPU is fastest while a call fits its cache; an accelerator wants far more.
 _CPU_CALL = 256, 2**17
 _ACCELERATOR_CALL = 4096, 2**22
+_SMALLER_SIZES = 512, 64, 8, 1  # they add up to any count, so that no call needs padding
 
 ANY_ROWS = (
-    "It must take any number of rows, and treat each alone. Pass per-sample tensors in additional_forward_args, "
+    "It must treat each row alone. Pass per-sample tensors in additional_forward_args, "
     f"and bind a shared tensor whose length equals the batch size with functools.partial. {BATCH_FIRST} "
     "For one series pass inputs[None]."
 )
 
 
+class OutputShapeError(ValueError):
+    """The model's result does not have a row for each row of inputs."""
+
+
 class BlackBox:
-    def __init__(self, forward_func: Callable[..., Any], batch: Batch, perturbations_per_eval: int | None) -> None:
+    """The model, for the samples of one batch.
+
+    Attributes:
+        rows_per_call: The most rows in a call. Given, it also keeps calls to a few sizes, for `torch.compile`.
+        whole_batches: Whether each call must hold one row of every sample, in order. Missing rows are then filled
+            in, and counted, so ask for the same number of rows for all samples at once.
+        rows: How many rows of each sample the model has answered.
+    """
+
+    def __init__(
+        self,
+        forward_func: Callable[..., Any],
+        batch: Batch,
+        perturbations_per_eval: int | None = None,
+        rows_per_call: int | None = None,
+    ) -> None:
         self.forward_func = forward_func
         self.batch = batch
-        if perturbations_per_eval is None:
-            rows, cells = _CPU_CALL if batch.inputs[0].is_cpu else _ACCELERATOR_CALL
-            self.rows_per_call = int(np.clip(cells // batch.layout.cells, 1, rows))
-        else:
-            self.rows_per_call = perturbations_per_eval * len(batch)
+        limits = [rows_per_call, perturbations_per_eval and perturbations_per_eval * len(batch)]
+        rows, cells = _CPU_CALL if batch.inputs[0].is_cpu else _ACCELERATOR_CALL
+        self.rows_per_call = min(filter(None, limits), default=min(max(cells // batch.layout.cells, 1), rows))
+        self.whole_batches = batch.extra_args.need_whole_batches
+        self.rows = np.zeros(len(batch), np.int64)
         self.output_shape: tuple[int, ...] | None = None
+        self.may_squeeze = not self.whole_batches
+        self._few_sizes = rows_per_call is not None
 
     def predict(self, samples: Tensor) -> Tensor:
         """The outputs for whole samples."""
-        return torch.cat(
-            [
-                self._call([inputs[rows].contiguous() for inputs in self.batch.inputs], rows)
-                for rows in samples.split(self.rows_per_call)
-            ]
-        )
+        return self.outputs([inputs[samples] for inputs in self.batch.inputs], samples)
+
+    def outputs(self, inputs: Sequence[Tensor], samples: Tensor) -> Tensor:
+        """The model's outputs, on its device, for any number of ready-made rows, which it may overwrite.
+
+        `inputs` has the rows of each input tensor, and `samples`, on the CPU, the sample that each row stems from.
+        """
+        if self.whole_batches:
+            return self._in_whole_batches(inputs, samples)
+        pieces, start = [], 0
+        while start < len(samples):
+            rows = slice(start, start + (size := self._call_size(len(samples) - start)))
+            try:
+                pieces.append(self._call([tensor[rows] for tensor in inputs], samples[rows]))
+                start += size
+            except (MemoryError, RuntimeError) as error:
+                if size == 1 or not _is_out_of_memory(error):
+                    raise
+                self.rows_per_call = size // 2
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
 
     def evaluate(self, masks: Mapping[int, Tensor]) -> dict[int, Tensor]:
         """Each sample's outputs, on the CPU, for its (rows, cells) masks."""
         counts = [len(rows) for rows in masks.values()]
         samples = torch.tensor(list(masks)).repeat_interleave(torch.tensor(counts))
         cells = torch.cat(list(masks.values())).to(self.batch.inputs[0].device)
-        calls = -(-len(samples) // self.rows_per_call)
+        calls = 1 if self.whole_batches else -(-len(samples) // self.rows_per_call)
         outputs = [
-            self._call(list(self._perturbed(rows, piece)), rows)
+            self.outputs(list(self._perturbed(rows, piece)), rows)
             for rows, piece in zip(samples.tensor_split(calls), cells.tensor_split(calls), strict=True)
         ]
         return dict(zip(masks, torch.cat(outputs).cpu().split(counts), strict=True))
@@ -63,25 +100,49 @@ class BlackBox:
             perturbed = inputs.index_select(0, rows).contiguous()
             yield torch.where(mask.to(inputs.device), baselines.index_select(0, rows), perturbed, out=perturbed)
 
+    def _call_size(self, waiting: int) -> int:
+        if waiting >= self.rows_per_call:
+            return self.rows_per_call
+        return next(size for size in _SMALLER_SIZES if size <= waiting) if self._few_sizes else waiting
+
+    def _in_whole_batches(self, inputs: Sequence[Tensor], samples: Tensor) -> Tensor:
+        """Call n holds each sample's nth row, or the sample itself where it has no more."""
+        order = samples.argsort(stable=True)
+        turns = torch.empty_like(samples)
+        turns[order] = torch.arange(len(samples)) - torch.searchsorted(samples[order], samples[order])
+        everyone, calls = torch.arange(len(self.batch)), []
+        for turn in range(int(turns.max()) + 1):
+            rows = (turns == turn).nonzero()[:, 0]
+            filled = [tensor.clone() for tensor in self.batch.inputs]
+            for tensor, given in zip(filled, inputs, strict=True):
+                tensor[samples[rows]] = given[rows]
+            calls.append(self._call(filled, everyone))
+        return torch.stack(calls)[turns, samples]
+
     def _call(self, inputs: list[Tensor], samples: Tensor) -> Tensor:
+        arguments = *(tensor.contiguous() for tensor in inputs), *self.batch.extra_args.for_call(samples)
         try:
-            result = self.forward_func(*inputs, *self.batch.extra_args.for_call(samples))
+            result = self.forward_func(*arguments)
         except Exception as error:
-            shapes = ", ".join(str(tuple(tensor.shape)) for tensor in inputs)
-            error.add_note(f"forward_func raised this for inputs of shape {shapes}. {ANY_ROWS}")
+            if len(error.args) == 1 and isinstance(error.args[0], str):  # it keeps its type, for the caller's handlers
+                shapes = ", ".join(str(tuple(tensor.shape)) for tensor in inputs)
+                error.args = (f"{error.args[0]}\nforward_func raised this for inputs of shape {shapes}. {ANY_ROWS}",)
             raise
+        np.add.at(self.rows, samples.numpy(), 1)
+        if isinstance(result, Real) and len(samples) > 1:
+            raise TypeError(f"forward_func returned one number for {len(samples)} rows; expected one for each.")
         output = _as_tensor(result)
-        if len(samples) == 1 and output.shape[:1] != (1,):
+        if len(samples) == 1 and output.shape[:1] != (1,) and (self.may_squeeze or output.ndim == 0):
             output = output[None]  # the model squeezed its batch axis away
         if output.shape[:1] != samples.shape or output.numel() == 0:
-            raise ValueError(
+            raise OutputShapeError(
                 f"forward_func returned shape {tuple(output.shape)} for {len(samples)} rows of inputs; expected "
                 f"the batch axis first, with a result for each row (for a loss, reduction='none'). {ANY_ROWS}"
             )
         if self.output_shape is None:
             self.output_shape = tuple(output.shape[1:])
         if prod(output.shape[1:]) != prod(self.output_shape):
-            raise ValueError(
+            raise OutputShapeError(
                 f"forward_func returned shape {tuple(output.shape[1:])} for each row, after {self.output_shape} "
                 f"in an earlier call. Pad its output to one shape. {ANY_ROWS}"
             )
@@ -89,7 +150,15 @@ class BlackBox:
         return output.reshape(len(samples), *self.output_shape).clone()
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA has a class for it; the CPU's and MPS's allocators say so in words."""
+    said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    return said or isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+
+
 def _as_tensor(result: object) -> Tensor:
+    if isinstance(result, Real | np.generic):
+        result = np.array(result)
     if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
         result = torch.from_numpy(result.copy())
     if isinstance(result, Tensor) and not result.is_complex():

@@ -4,45 +4,82 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+# Larger weights are not copied. Few layers write to a weight in a call, and a copy would double a large model's memory.
+_MOST_COPIED_WEIGHTS = 2**24
+
+
+@dataclass
+class _Held:
+    """One module, less its children, as it was."""
+
+    module: nn.Module
+    training: bool | None  # a frozen TorchScript module has no flag
+    tensors: list[tuple[str, Tensor, Tensor]]  # name, tensor and copy
+    holders: int = 0
+
+    @classmethod
+    def of(cls, module: nn.Module, with_weights: bool) -> "_Held":
+        named = list(module.named_buffers(recurse=False))
+        if with_weights or getattr(module, "max_norm", None):  # an embedding with that rescales its weights
+            named += module.named_parameters(recurse=False)
+        tensors = [(name, tensor, tensor.detach().clone()) for name, tensor in named if _is_plain(tensor)]
+        return cls(module, getattr(module, "training", None), tensors)
+
+    def restore(self) -> None:
+        if self.training:
+            self.module.training = True
+        for name, tensor, copy in self.tensors:
+            if tensor.shape == copy.shape and not torch.equal(tensor, copy.to(tensor)):
+                with torch.inference_mode():
+                    tensor.data.copy_(copy)
+            # A buffer that was replaced by one of another shape is a cache, which the module keeps track of.
+            if (now := getattr(self.module, name, None)) is not tensor and getattr(now, "shape", None) == copy.shape:
+                setattr(self.module, name, tensor)
+
 
 _lock = threading.Lock()
-# Threads may share a model: the last to finish restores its flag. Maps id to (holders, flag).
-_held: dict[int, tuple[int, bool]] = {}
+_held: dict[int, _Held] = {}  # threads may share a model: the last to finish restores it
 
 
 class EvalMode:
-    """Holds modules in eval mode until it is left. It sets flags, as an overridden `train` may do more."""
+    """Holds modules in eval mode until it is left, and then restores their flags, buffers and weights.
+
+    It sets flags, as an overridden `train` may do more. A traced or exported module ignores them.
+    """
 
     def __init__(self) -> None:
         self.roots: list[nn.Module] = []
-        self._modules: dict[int, nn.Module] = {}
+        self._keys: set[int] = set()
 
     def __enter__(self) -> "EvalMode":
         return self
 
     def __exit__(self, *_: object) -> None:
         with _lock:
-            for key, module in self._modules.items():
-                holders, training = _held.pop(key)
-                if holders > 1:
-                    _held[key] = holders - 1, training
-                else:
-                    module.training = training
+            for key in self._keys:
+                _held[key].holders -= 1
+                if not _held[key].holders:
+                    _held.pop(key).restore()
 
     def _hold(self, root: nn.Module) -> None:
         self.roots.append(root)
+        is_small = sum(weight.numel() for weight in root.parameters() if _is_plain(weight)) <= _MOST_COPIED_WEIGHTS
         with _lock:
             for module in root.modules():
-                # A frozen TorchScript module has no flag.
-                if id(module) not in self._modules and hasattr(module, "training"):
-                    holders, training = _held.get(id(module), (0, module.training))
-                    _held[id(module)] = holders + 1, training
-                    self._modules[id(module)] = module
-                    module.training = False
+                if (key := id(module)) not in self._keys:
+                    if key not in _held:
+                        _held[key] = _Held.of(module, is_small)
+                    _held[key].holders += 1
+                    self._keys.add(key)
+                    if _held[key].training:
+                        module.training = False
 
     @contextmanager
     def discovering(self, function: Callable[..., object]) -> Iterator[None]:
@@ -55,7 +92,7 @@ class EvalMode:
 
         @torch.compiler.disable
         def on_call(module: nn.Module, _: object) -> None:
-            if threading.get_ident() == thread and id(module) not in self._modules:
+            if threading.get_ident() == thread and id(module) not in self._keys:
                 self._hold(module)
 
         with nn.modules.module.register_module_forward_pre_hook(on_call):
@@ -68,11 +105,32 @@ def module_behind(function: object) -> nn.Module | None:
     return owner if isinstance(owner, nn.Module) else None
 
 
+def _is_plain(tensor: Tensor) -> bool:
+    """Not lazy, sharded, quantised, sparse or without data."""
+    is_dense = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
+    return is_dense and not (tensor.is_meta or tensor.is_quantized)
+
+
 @contextmanager
-def kept_random_state(devices: Iterable[torch.device]) -> Iterator[None]:
-    """Undo whatever the model draws from the global generators."""
+def kept_random_state(devices: Iterable[torch.device], seed: int | None = None) -> Iterator[None]:
+    """Undo whatever the model draws from the global generators. With `seed`, it draws the same in every run."""
+    devices = set(devices)
+    if torch.cuda.is_initialized():  # the model may move its inputs there
+        devices.add(torch.device("cuda", torch.cuda.current_device()))
+    generators: list[tuple[Any, Any, Any]] = [
+        (torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed)
+    ]
+    for device in devices:
+        if device.type == "cuda":
+            generator = torch.cuda.default_generators[device.index]
+            generators.append((generator.get_state, generator.set_state, generator.manual_seed))
+        elif device.type == "mps":
+            generators.append((torch.mps.get_rng_state, torch.mps.set_rng_state, torch.mps.manual_seed))
+    generators += [(random.getstate, random.setstate, random.seed)]
+    generators += [(np.random.get_state, np.random.set_state, np.random.seed)]
     with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        stack.enter_context(torch.random.fork_rng([device for device in set(devices) if device.type == "cuda"]))
+        for get_state, set_state, set_seed in generators:
+            stack.callback(set_state, get_state())
+            if seed is not None:
+                set_seed(seed % 2**32)
         yield

@@ -1,15 +1,15 @@
 """The objective for classifiers, whether they return logits, log-probabilities or probabilities."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from captum_cgs._objectives.scores import MAX_SIGNALS, Floats, Indices, Objective, as_floats
+from captum_cgs._objectives.output import Output
+from captum_cgs._objectives.scores import MAX_SIGNALS, Floats, Objective, as_floats
 from captum_cgs.search import Reading
-
-_LEAST_PROBABILITY = float(np.finfo(np.float32).tiny)
-_DOUBTFUL_VALUES = 2**20
 
 
 class CrossEntropy(Objective):
@@ -17,26 +17,16 @@ class CrossEntropy(Objective):
 
     name = "cross_entropy"
 
-    def __init__(self, original: Tensor, selected: Indices | None, noise: float, class_axis: int) -> None:
+    def __init__(self, original: Tensor, chosen: Any, noise: float, kind: Output | int) -> None:
         super().__init__(original, None, noise)
-        self._class_axis = class_axis
-        self._targets = selected
-        self._binary = not self.shape or self.shape[class_axis] == 1
-        self._from_probabilities = self._are_probabilities(self.original[None])
-        # A logit can pass for a probability, so keep the outputs in case a later one gives it away.
-        self._doubtful: list[Floats] = [self.original[None]]
-        self._doubtful_values = 0
+        self._kind = (
+            kind if isinstance(kind, Output) else Output("probabilities" if is_distribution(original) else "logits")
+        )
+        self._targets = chosen
         self._read_original()
 
     def read(self, outputs: Tensor) -> Reading:
         values = as_floats(outputs)
-        if self._from_probabilities and self._doubtful_values < _DOUBTFUL_VALUES:
-            self._doubtful.append(values)
-            self._doubtful_values += values.size
-            if not self._are_probabilities(values):
-                self._from_probabilities = False
-                self._read_original()
-                values = np.concatenate(self._doubtful)
         logits = self._logits(values)
         signals = (logits - logits.mean(-1, keepdims=True) - self._centred).reshape(len(values), -1)
         return Reading(self._score_logits(logits, values), self._fold(signals))
@@ -92,36 +82,13 @@ class CrossEntropy(Objective):
         self._centred = logits - logits.mean(-1, keepdims=True)
         self._weights = np.exp(self._log_p)
         if self._targets is not None:
-            chosen = np.zeros(logits.size)
-            chosen[self._targets] = 1
-            chosen = chosen.reshape(logits.shape) if self._binary else self._by_step(chosen[None])[0]
+            chosen = self._targets
             self._weights = chosen * np.exp(_log_softmax(np.where(chosen > 0, self._log_p, -1e300)))
         # Each centred logit carries the rounding of all the others.
-        self._set_scale(np.full(logits.size, max(np.abs(logits).max(), self._from_probabilities)))
-
-    def _by_step(self, values: Floats) -> Floats:
-        """(rows, outputs) as (rows, steps, classes)."""
-        shaped = np.moveaxis(values.reshape(len(values), *(self.shape or (1,))), self._class_axis, -1)
-        return shaped.reshape(len(values), -1, shaped.shape[-1])
+        self._set_scale(np.full(logits.size, max(np.abs(logits).max(), self._kind.kind.endswith("probabilities"))))
 
     def _logits(self, values: Floats) -> Floats:
-        values = self._by_step(values)
-        if self._binary:
-            values = np.concatenate([1 - values if self._from_probabilities else np.zeros_like(values), values], -1)
-        return np.log(values.clip(_LEAST_PROBABILITY)) if self._from_probabilities else values
-
-    def _are_probabilities(self, values: Floats) -> bool:
-        steps = self._by_step(values)[np.isfinite(values).all(1)]
-        return bool(((steps >= 0) & (steps <= 1)).all() and (self._binary or (abs(steps.sum(-1) - 1) < 0.02).all()))
-
-
-class ProbabilityDrop(CrossEntropy):
-    """The drop in a class's probability, guided by log-odds, which still move when it rounds to 1."""
-
-    name = "drop"
-
-    def _score_logits(self, logits: Floats, values: Floats) -> Floats:
-        return (self.original - values)[:, self._targets].sum(1)
+        return self._kind.logits(torch.from_numpy(values).reshape(len(values), *self.shape)).numpy()
 
 
 def is_distribution(output: Tensor) -> bool:

@@ -64,7 +64,7 @@ def test_bad_arguments(settings, arguments, message):
     model = planted.Recorder(planted.classifier)
     with pytest.raises((TypeError, ValueError), match=message):
         CGSMaskAttribution(model, **{"time_dim": -1, **settings}).explain(**{"inputs": X, **arguments})
-    assert all((call != 0).all() for call in model.calls)
+    assert sum(map(len, model.calls)) <= 4 * len(X)  # the probe's rows at most
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,6 @@ def test_a_model_that_takes_time_first(time_dim, pick):
         CGSMaskAttribution(lambda x: pick(lstm(x)[0]), time_dim=time_dim).attribute(X.permute(2, 0, 1))
 
 
-def test_a_shared_matrix_as_long_as_the_batch_gets_a_hint():
+def test_a_shared_matrix_as_long_as_the_batch_works_as_in_captum():
     cgs = CGSMaskAttribution(lambda x, adjacency: (adjacency @ x).sum(2), time_dim=-1)
-    with pytest.raises(ValueError, match=r"functools\.partial"):
-        cgs.attribute(planted.series(3), additional_forward_args=torch.eye(3))
+    assert cgs.attribute(planted.series(3), target=1, additional_forward_args=torch.eye(3))[:, [0, 2]].sum() == 0

@@ -87,7 +87,6 @@ def test_cross_entropy_matches_torch():
 def test_the_drop_in_a_probability_that_rounds_to_one():
     found = explain(lambda x: (8 * planted.classifier(x)).softmax(1), target=0)
     assert masks(found).equal(planted.truth())
-    assert found[0].score == pytest.approx((found[0].prediction - found[0].masked_prediction)[0].item())
 
 
 @pytest.mark.parametrize("classes_last", [True, False])

@@ -1,0 +1,175 @@
+"""Settle the kind of output once, before the search, from the best evidence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from captum_cgs._inputs.labels import Labels, are_classes, is_one_hot
+from captum_cgs._model.black_box import BlackBox
+from captum_cgs._model.probe import Predictions, extreme_outputs, refuse_non_finite
+from captum_cgs._objectives.output import Output
+
+# Below 0.5, a probability says no and a logit says yes. An untrained sigmoid stays near 0.5, and a trained one nears 0.
+_DOUBTFUL_RANGE = 0.1, 0.45
+
+
+def settled_output(
+    box: BlackBox,
+    predictions: Predictions,
+    declared: Output | None,
+    *,
+    objective: object = None,
+    target: Any = None,
+    class_names: Sequence[str] | None = None,
+    labels: Labels | None = None,
+) -> tuple[Output, Predictions]:
+    """The output with its kind and class axis, and `predictions` with any further rows counted."""
+    shape, seen = tuple(predictions.outputs.shape), predictions.seen
+    seen = seen[:, None] if seen.ndim == 1 else seen
+    given = [each for each in (target, labels) if isinstance(each, Tensor)]
+    steps = box.batch.layout.parts[0].steps
+    if declared is not None:
+        output = declared
+        _check_declared(declared, seen, objective)
+    elif (distribution := _distribution(seen)) is not None:
+        output = distribution
+    else:
+        marks = [each for each in given if each.numel() == predictions.outputs.numel() and are_classes(each, 2)]
+        is_known = objective == "cross_entropy" or class_names is not None or any(each is target for each in marks)
+        is_known = is_known or _are_class_labels(labels, seen)
+        is_bounded = False
+        if is_known or marks:
+            extremes, predictions = extreme_outputs(box, predictions, needed=_in_unit_range(seen))
+            is_bounded = _in_unit_range(seen) and _stays_probability(seen, extremes, may_ask=labels is None)
+        output = _unnormalised(seen, is_bounded, marks, target) if is_known or is_bounded else Output("values")
+    if output.class_axis is None:
+        output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
+    if not output.is_classifier:
+        refuse_non_finite(predictions.outputs.isinf())
+    _check_names(output, shape, class_names)
+    return output, predictions
+
+
+def _distribution(seen: Tensor) -> Output | None:
+    """Probabilities or log-probabilities, which give themselves and their axis away by their sum."""
+    slack = max(1e-3, 2 * torch.finfo(seen.dtype).eps) if seen.is_floating_point() else 0
+    values = seen.double()
+    for kind, shares in (("probabilities", values), ("log_probabilities", values.exp())):
+        if _in_unit_range(shares):
+            for axis in range(-1, -seen.ndim, -1):
+                if seen.shape[axis] > 1 and (shares.sum(axis) - 1).abs().max() <= slack:
+                    return Output(kind, axis)
+    return None
+
+
+def _in_unit_range(values: Tensor) -> bool:
+    return not ((values < 0) | (values > 1 + 1e-6)).any()
+
+
+def _are_class_labels(labels: Labels | None, seen: Tensor) -> bool:
+    """Zeros and ones for each output are no proof: they may be counts, of which a batch held no more."""
+    if labels is None or isinstance(labels, list):
+        return labels is not None
+    if labels.shape[1:].numel() == seen[0].numel():
+        return labels.dtype == torch.bool or (labels.ndim == 2 and is_one_hot(labels, 1))
+    for axis in _axes_left_out(labels, seen.shape):
+        are_quantiles = labels.ndim > 1 and seen.shape[axis] > 2 and (seen.double().diff(dim=axis) >= 0).all()
+        if are_classes(labels, seen.shape[axis]) and not are_quantiles:
+            return True
+    return False
+
+
+def _axes_left_out(labels: Tensor, shape: torch.Size) -> list[int]:
+    """The axes of the output that would be its classes, were `labels` a class for each sample or step."""
+
+    def sizes(axes: Sequence[int]) -> list[int]:
+        return [size for size in axes if size > 1]
+
+    axes = range(1, len(shape))
+    return [axis - len(shape) for axis in axes if sizes(shape[1:axis] + shape[axis + 1 :]) == sizes(labels.shape[1:])]
+
+
+def _stays_probability(seen: Tensor, extremes: Tensor | None, may_ask: bool) -> bool:
+    """Labels come with runs that nobody watches, on models that may be untrained, so those are not asked."""
+    if extremes is not None and not _in_unit_range(extremes):
+        return False
+    values = torch.cat([each.flatten() for each in (seen, extremes) if each is not None]).double()
+    values = values[values.isfinite()]
+    low, high = float(values.min()), float(values.max())
+    if may_ask and (extremes is None or _DOUBTFUL_RANGE[0] < low <= high < _DOUBTFUL_RANGE[1]):
+        prefix = "label_" if seen[0].numel() > 1 else ""
+        raise ValueError(
+            f"The model's outputs lay between {low:.3g} and {high:.3g} for all inputs tried, so they could be logits "
+            f'or probabilities. Say which: output="logits" or output="{prefix}probabilities".'
+        )
+    return True
+
+
+def _unnormalised(seen: Tensor, is_bounded: bool, marks: list[Tensor], target: Any) -> Output:
+    """A classifier whose outputs do not sum to one. `marks` are zeros and ones, one for each output."""
+    if seen[0].numel() == 1 or (seen.ndim > 2 and seen.shape[-1] == 1 and (is_bounded or marks)):
+        return Output("probabilities" if is_bounded else "logits", -1)
+    if is_bounded:
+        is_rounded = (seen.double().sum(-1) - 1).abs().max() < 0.02
+        return Output("probabilities", -1) if is_rounded else Output("label_probabilities")
+    for each in marks:
+        if not any(is_one_hot(each, axis) for axis in range(1, each.ndim)):
+            return Output("label_logits")
+    if marks and marks[-1] is target:
+        raise ValueError(
+            "target marks one output in each row, so the outputs could be classes that exclude each other, or "
+            'independent labels. Say which: output="logits" or output="label_logits".'
+        )
+    return Output("logits")
+
+
+def _class_axis(
+    output: Output, shape: torch.Size, steps: int, class_names: Sequence[str] | None, labels: list[Tensor]
+) -> int:
+    axes = list(range(-1, -len(shape), -1))
+    clues = [
+        [axis for axis in axes if class_names is not None and max(shape[axis], 2) == len(class_names)],
+        *(_axes_left_out(each, shape) for each in labels),
+        *([axis for axis in axes if each.shape[1:] == shape[1:] and is_one_hot(each, axis)] for each in labels),
+        [axis for axis in axes if shape[axis] != steps],
+        [-1] if shape[1:].numel() == shape[-1] else [],
+    ]
+    for clue in clues:
+        axes = [axis for axis in axes if axis in clue] or axes
+    if len(axes) > 1 and output.is_classifier and not output.is_independent:
+        raise ValueError(
+            f"The model's output has shape {tuple(shape[1:])} for each sample, and nothing tells which axis holds the "
+            f'classes. Pass class_names, or output=Output("{output.kind}", class_axis=1) for (batch, classes, steps) '
+            "and class_axis=-1 for (batch, steps, classes)."
+        )
+    return axes[0]
+
+
+def _check_declared(output: Output, seen: Tensor, objective: object) -> None:
+    if output.class_axis is not None and abs(output.class_axis) >= seen.ndim:
+        raise ValueError(
+            f"class_axis is {output.class_axis}, but the model's output has shape {tuple(seen.shape[1:])} for each "
+            "sample. Count the axes with the batch axis as 0."
+        )
+    if objective == "cross_entropy" and not output.is_classifier:
+        raise ValueError('objective="cross_entropy" needs a classifier, but output is "values". Leave one of them out.')
+    shares = seen.double().exp() if output.kind == "log_probabilities" else seen
+    if output.kind.endswith("probabilities") and not _in_unit_range(shares):
+        raise ValueError(
+            f'output is "{output.kind}", but the model returned values from {float(seen.min()):.3g} to '
+            f'{float(seen.max()):.3g}. For scores before a softmax or sigmoid, pass "logits" or "label_logits".'
+        )
+
+
+def _check_names(output: Output, shape: tuple[int, ...], class_names: Sequence[str] | None) -> None:
+    size = 1 if len(shape) == 1 else shape[output.class_axis or -1]
+    expected = max(size, 2) if output.is_classifier else size
+    if class_names is not None and (isinstance(class_names, str) or len(class_names) != expected):
+        count = 1 if isinstance(class_names, str) else len(class_names)
+        raise ValueError(
+            f"class_names has {count} name(s), but the model has {expected} class(es). Give one for each, in the "
+            "order of its outputs; a single output has two, no and yes."
+        )
