@@ -61,7 +61,7 @@ class BlackBox:
         return self.outputs([inputs[samples] for inputs in self.batch.inputs], samples)
 
     def outputs(self, inputs: Sequence[Tensor], samples: Tensor) -> Tensor:
-        """The model's outputs, on its device, for any number of ready-made rows, which it may overwrite.
+        """The model's outputs, on its device, for any number of ready-made rows.
 
         `inputs` has the rows of each input tensor, and `samples`, on the CPU, the sample that each row stems from.
         """
@@ -120,7 +120,9 @@ class BlackBox:
         return torch.stack(calls)[turns, samples]
 
     def _call(self, inputs: list[Tensor], samples: Tensor) -> Tensor:
-        arguments = *(tensor.contiguous() for tensor in inputs), *self.batch.extra_args.for_call(samples)
+        # Copies, as the model may overwrite them and then run out of memory.
+        copies = (tensor.clone(memory_format=torch.contiguous_format) for tensor in inputs)
+        arguments = *copies, *self.batch.extra_args.for_call(samples)
         try:
             result = self.forward_func(*arguments)
         except Exception as error:

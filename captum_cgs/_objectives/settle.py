@@ -14,6 +14,7 @@ from captum_cgs._objectives.output import Output
 
 # Below 0.5, a probability says no and a logit says yes. An untrained sigmoid stays near 0.5, and a trained one nears 0.
 _DOUBTFUL_RANGE = 0.1, 0.45
+_ROUNDED_SUM = 0.02  # how far from 1 probabilities may add up to, if they were rounded to two digits
 
 
 def settled_output(
@@ -29,12 +30,14 @@ def settled_output(
     """The output with its kind and class axis, and `predictions` with any further rows counted."""
     shape, seen = tuple(predictions.outputs.shape), predictions.seen
     seen = seen[:, None] if seen.ndim == 1 else seen
+    if class_names is not None and len(class_names) == 1 == seen[0].numel():
+        class_names = None  # the name of the one output, and of no class
     given = [each for each in (target, labels) if isinstance(each, Tensor)]
     steps = box.batch.layout.parts[0].steps
+    distribution = _distribution(seen)
     if declared is not None:
-        output = declared
-        _check_declared(declared, seen, objective)
-    elif (distribution := _distribution(seen)) is not None:
+        output = distribution if distribution and declared == Output(distribution.kind) else declared
+    elif distribution is not None:
         output = distribution
     else:
         marks = [each for each in given if each.numel() == predictions.outputs.numel() and are_classes(each, 2)]
@@ -47,6 +50,8 @@ def settled_output(
         output = _unnormalised(seen, is_bounded, marks, target) if is_known or is_bounded else Output("values")
     if output.class_axis is None:
         output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
+    if declared is not None:
+        _check_declared(output, seen, objective)
     if not output.is_classifier:
         refuse_non_finite(predictions.outputs.isinf())
     _check_names(output, shape, class_names)
@@ -113,7 +118,7 @@ def _unnormalised(seen: Tensor, is_bounded: bool, marks: list[Tensor], target: A
     if seen[0].numel() == 1 or (seen.ndim > 2 and seen.shape[-1] == 1 and (is_bounded or marks)):
         return Output("probabilities" if is_bounded else "logits", -1)
     if is_bounded:
-        is_rounded = (seen.double().sum(-1) - 1).abs().max() < 0.02
+        is_rounded = (seen.double().sum(-1) - 1).abs().max() <= _ROUNDED_SUM
         return Output("probabilities", -1) if is_rounded else Output("label_probabilities")
     for each in marks:
         if not any(is_one_hot(each, axis) for axis in range(1, each.ndim)):
@@ -149,18 +154,26 @@ def _class_axis(
 
 
 def _check_declared(output: Output, seen: Tensor, objective: object) -> None:
-    if output.class_axis is not None and abs(output.class_axis) >= seen.ndim:
+    if abs(output.class_axis or -1) >= seen.ndim:
         raise ValueError(
             f"class_axis is {output.class_axis}, but the model's output has shape {tuple(seen.shape[1:])} for each "
             "sample. Count the axes with the batch axis as 0."
         )
     if objective == "cross_entropy" and not output.is_classifier:
         raise ValueError('objective="cross_entropy" needs a classifier, but output is "values". Leave one of them out.')
-    shares = seen.double().exp() if output.kind == "log_probabilities" else seen
-    if output.kind.endswith("probabilities") and not _in_unit_range(shares):
+    if not output.kind.endswith("probabilities"):
+        return
+    shares = seen.double().exp() if output.kind == "log_probabilities" else seen.double()
+    if not _in_unit_range(shares):
         raise ValueError(
             f'output is "{output.kind}", but the model returned values from {float(seen.min()):.3g} to '
             f'{float(seen.max()):.3g}. For scores before a softmax or sigmoid, pass "logits" or "label_logits".'
+        )
+    sums = shares.sum(output.class_axis or -1)
+    if not output.is_independent and sums.numel() < shares.numel() and (sums - 1).abs().max() > _ROUNDED_SUM:
+        raise ValueError(
+            f'output is "{output.kind}", but the classes\' probabilities add up to {float(sums.max()):.3g}. Check '
+            'class_axis; for a sigmoid on each output, pass "label_probabilities".'
         )
 
 

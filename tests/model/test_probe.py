@@ -1,0 +1,165 @@
+"""The probe refuses models whose masks would mean nothing, and measures the noise of the rest."""
+
+import copy
+import itertools
+import warnings
+
+import numpy as np
+import planted
+import pytest
+import torch
+from torch import nn
+
+from captum_cgs import CGSMaskAttribution
+from captum_cgs._inputs.batch import Batch
+from captum_cgs._model.black_box import BlackBox
+from captum_cgs._model.probe import checked_predictions
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        yield
+
+
+def probe(model, x=None, max_evals=None):
+    with torch.no_grad():
+        return checked_predictions(BlackBox(model, Batch.checked(planted.series() if x is None else x, -1)), max_evals)
+
+
+def attribute(model, x=None, target=None, **settings):
+    return CGSMaskAttribution(model, time_dim=-1, **settings).attribute(planted.series() if x is None else x, 0, target)
+
+
+@pytest.mark.parametrize("samples", [1, 2, 5])
+@pytest.mark.parametrize("level", [0, 1000])
+def test_an_lstm_that_lacks_batch_first_is_refused(samples, level):
+    lstm = nn.LSTM(3, 8)
+    with pytest.raises(ValueError, match=r"depends on the other rows.*batch_first=True"):
+        attribute(lambda x: level + lstm(x.mT)[0][:, -1], planted.series(samples))
+
+
+def test_a_random_model_that_mixes_rows_is_refused():
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        probe(lambda x: planted.model(x - x.mean(0)) + 0.01 * torch.randn(len(x)))
+
+
+def traced(module, x):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return torch.jit.trace(module, x, check_trace=False)
+
+
+def exported(module, x):
+    return torch.export.export(module, (x,), dynamic_shapes=[{0: torch.export.Dim("rows")}]).module()
+
+
+@pytest.mark.parametrize("samples", [1, 3])
+@pytest.mark.parametrize("freeze", [traced, exported])
+def test_batch_norm_frozen_in_training_mode_is_refused_and_keeps_its_statistics(freeze, samples):
+    module = freeze(nn.Sequential(nn.BatchNorm1d(3), nn.Flatten(), nn.Linear(120, 2)), planted.series(4))
+    before = copy.deepcopy(module.state_dict())
+    for model in (module, lambda x: module(x)):
+        with pytest.raises(ValueError, match=r"depends on the other rows.*training mode"):
+            attribute(model, planted.series(samples))
+        torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+
+
+class Restless(nn.Module):
+    """Writes to its buffers and weights even in eval mode."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(()))
+        self.register_buffer("last", torch.zeros(3))
+        self.codes = nn.Embedding(4, 8, max_norm=1)
+
+    def forward(self, x):
+        self.calls += 1
+        self.last = x[0, :, 0]
+        return planted.model(x) + self.codes(torch.tensor(1)).sum()
+
+
+def test_buffers_and_weights_are_as_they_were():
+    model = Restless()
+    before, last = copy.deepcopy(model.state_dict()), model.last
+    assert attribute(model).equal(planted.truth())
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert model.last is last
+
+
+def test_a_graph_that_awaits_its_backward_pass_survives():
+    model = planted.network().train()
+    loss = model(planted.series()).sum()
+    attribute(model, max_evals=20)
+    loss.backward()
+    assert model[0].weight.grad is not None
+
+
+def test_a_lazy_module_keeps_the_weights_that_it_builds():
+    model = nn.Sequential(nn.Flatten(), nn.LazyLinear(2))
+    (why,) = CGSMaskAttribution(model, time_dim=-1, max_evals=20).explain(planted.series(1))
+    torch.testing.assert_close(model(planted.series(1))[0], why.prediction)
+
+
+@pytest.mark.parametrize("resets", [False, True], ids=["one state", "a new state for each size"])
+@pytest.mark.parametrize("samples", [1, 3])
+def test_an_rnn_that_keeps_its_state_is_refused_by_name(resets, samples):
+    gru, state = nn.GRU(3, 8, batch_first=True), [None]
+
+    def model(x):
+        is_stale = resets and state[0] is not None and state[0].shape[1] != len(x)
+        outputs, state[0] = gru(x.mT, None if is_stale else state[0])
+        return outputs.mean(1)
+
+    with pytest.raises(ValueError, match="keeps a state between calls"):
+        attribute(model, planted.series(samples))
+
+
+@pytest.mark.parametrize("kind", ["at random", "in turn", "by size"])
+def test_rounding_near_zero_is_no_fault(kind):
+    x, calls, rng = planted.series(256), itertools.count(), np.random.default_rng(0)
+    level = planted.model(x[:1]).item()
+
+    def model(x):
+        wobble = {"at random": torch.tensor(rng.uniform(-1, 1, len(x))), "in turn": next(calls) % 2}.get(kind)
+        return (planted.model(x) - level) / 10 + 3e-7 * (len(x) % 3 if wobble is None else wobble)
+
+    for samples in (x, x[:1]):
+        assert not probe(model, samples).is_random
+
+
+def test_other_kernels_for_other_sizes_count_as_noise():
+    def model(x):
+        return (1000 + planted.model(x)) * (1 + 2e-3 * (len(x) > 2))
+
+    found = probe(model)
+    assert not found.is_random
+    assert (found.noise > 2).all()
+
+
+def test_rounding_is_judged_for_each_output():
+    noise = probe(lambda x: torch.stack([1e6 + 0 * planted.model(x), 1e-3 * planted.model(x)], 1)).noise
+    assert (noise[:, 0] > 0.06).all()
+    assert (noise[:, 1] < 1e-7).all()
+
+
+@pytest.mark.parametrize("draw", [torch.randn, np.random.default_rng(0).standard_normal], ids=["global", "own"])
+def test_the_noise_of_a_model_that_samples_is_measured(draw):
+    deviations = torch.tensor([0.01, 1.0])
+    x = planted.series(50)
+    found = probe(lambda x: planted.model(x)[:, None] + deviations * torch.as_tensor(draw((len(x), 2))), x)
+    assert found.is_random
+    assert found.noise.mean(0).tolist() == pytest.approx((3 * deviations).tolist(), rel=0.15)
+    assert (found.outputs[:, 1] - planted.model(x)).std() < 0.5
+
+
+@pytest.mark.parametrize("max_evals", [None, 1, 5, 6, 9, 12, 30])
+@pytest.mark.parametrize("deviation", [0, 0.1])
+def test_its_rows_are_few_and_counted(max_evals, deviation):
+    model = planted.Recorder(lambda x: planted.model(x) + deviation * torch.randn(len(x)))
+    found = probe(model, max_evals=max_evals)
+    assert len(model.rows) == 2 * found.rows
+    assert found.rows <= min(10 if deviation else 4, max_evals or 10)
+    assert found.budget == (max_evals and max_evals - found.rows)
