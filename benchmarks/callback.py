@@ -8,9 +8,10 @@ import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.profilers import SimpleProfiler
 
-from benchmarks.harness import tasks
-from benchmarks.harness.measure import header, row
+from benchmarks.harness import datasets
 from benchmarks.harness.networks import NETWORKS
+from benchmarks.harness.options import option_parser
+from benchmarks.harness.tables import header, row
 from captum_cgs import CGSMaskAttribution
 from captum_cgs.callbacks import CGSMaskCallback
 
@@ -34,14 +35,14 @@ def seconds_in(profiler: SimpleProfiler, callback: type) -> float:
 
 
 if __name__ == "__main__":
-    parser = tasks.options(__doc__, ["JapaneseVowels:inception"])
+    parser = option_parser(__doc__, ["JapaneseVowels:inception"])
     parser.add_argument("--epochs", type=int, default=10)
     options = parser.parse_args()
     header(
         "Task", "Seconds an epoch", "Added by the callback", "Error, x a full search's", "In the first epoch", "Worst"
     )
     for source in options.data:
-        name, network, data = tasks.load(source)
+        name, network, data = datasets.load(source)
         L.seed_everything(0, verbose=False)
         net, epochs = NETWORKS[network](len(data.feature_names), data.outputs), 1 if options.quick else options.epochs
         callback, profiler = (
@@ -51,7 +52,9 @@ if __name__ == "__main__":
         profiler.summary = str  # its own report would bury ours
         check, started = FullSearch(callback), time.perf_counter()
         with tempfile.TemporaryDirectory() as logs:
-            tasks.fit(net, data, epochs, callbacks=[callback, check], logger=TensorBoardLogger(logs), profiler=profiler)
+            datasets.fit(
+                net, data, epochs, callbacks=[callback, check], logger=TensorBoardLogger(logs), profiler=profiler
+            )
         added = seconds_in(profiler, CGSMaskCallback)
         plain = time.perf_counter() - started - added - seconds_in(profiler, FullSearch)
         quality = sum(check.ratios) / len(check.ratios), check.ratios[0], min(check.ratios)

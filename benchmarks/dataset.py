@@ -10,15 +10,17 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader
 
-from benchmarks.harness import synthetic, tasks
-from benchmarks.harness.measure import header, peak_megabytes, row
+from benchmarks.harness.measure import peak_megabytes
+from benchmarks.harness.options import option_parser
+from benchmarks.harness.series import smooth_batch
+from benchmarks.harness.tables import header, row
 from captum_cgs.callbacks import explain_dataset
 from examples.small_model import small_network
 
 
 def explain(folder: str, samples: int, devices: int) -> None:
     torch.manual_seed(0)
-    loader, started = DataLoader(synthetic.smooth(samples, 6, 100), 10), time.perf_counter()
+    loader, started = DataLoader(smooth_batch(samples, 6, 100), 10), time.perf_counter()
     explain_dataset(
         small_network(6, 4, width=64),
         loader,
@@ -58,7 +60,7 @@ def run(samples: int, devices: int, programs: int = 1) -> list[float]:
 
 
 if __name__ == "__main__":
-    parser = tasks.options(__doc__, samples=1000)
+    parser = option_parser(__doc__, samples=1000)
     parser.add_argument("--explain", nargs=3, metavar=("FOLDER", "SAMPLES", "DEVICES"), help="make one run")
     options = parser.parse_args()
     if options.explain:

@@ -13,8 +13,10 @@ from captum.attr import NoiseTunnel
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch.utils.data import DataLoader, TensorDataset
 
-from benchmarks.harness import synthetic, tasks
-from benchmarks.harness.measure import Counted, header, row
+from benchmarks.harness.measure import Counted
+from benchmarks.harness.options import option_parser
+from benchmarks.harness.series import smooth_batch
+from benchmarks.harness.tables import header, row
 from captum_cgs import CGSMaskAttribution, Summary, metrics, plots
 from captum_cgs.callbacks import CGSMaskCallback, explain_dataset
 from captum_cgs.storage import export_strips, load_explanations
@@ -59,7 +61,7 @@ def steps(x: torch.Tensor, model: Counted, folder: Path) -> Iterator[Step]:
 
 def timed(shape: tuple[int, int, int]) -> dict[str, str]:
     torch.manual_seed(0)
-    x, model, times = synthetic.smooth(*shape), Counted(small_network(shape[1], 4)), {}
+    x, model, times = smooth_batch(*shape), Counted(small_network(shape[1], 4)), {}
     CGSMaskAttribution(model, time_dim=-1, max_evals=60).attribute(x[:1])  # the first call pays for loading code
     with tempfile.TemporaryDirectory() as folder:
         for name, step in steps(x, model, Path(folder)):
@@ -75,7 +77,7 @@ def import_seconds(before: str, module: str) -> float:
 
 
 if __name__ == "__main__":
-    quick = tasks.options(__doc__).parse_args().quick
+    quick = option_parser(__doc__).parse_args().quick
     shapes = [(4, 2, 12)] if quick else [(8, 3, 60), (8, 40, 1500)]
     columns = [timed(shape) for shape in shapes]
     header("Seconds (inside the model)", *(" x ".join(f"{n:,}" for n in shape) for shape in shapes))

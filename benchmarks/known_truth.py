@@ -1,12 +1,16 @@
-"""The paper's four tasks with known salient cells: the default search, the paper's algorithm and its ablations."""
+"""The paper's four tasks with known salient cells: our search, the paper's algorithm and its ablations."""
 
+from functools import partial
 from statistics import fmean
 
 import torch
+from torch import Tensor
 
-from benchmarks.harness import synthetic, tasks
-from benchmarks.harness.measure import cgs, genetic, header, measure, row, spread
-from captum_cgs.metrics import aup, aur, discreteness, entropy
+from benchmarks.harness import formulas, ours
+from benchmarks.harness.measure import measure
+from benchmarks.harness.options import option_parser
+from benchmarks.harness.tables import header, row, shares
+from captum_cgs.metrics import aup, aur, discreteness
 
 # AUP, AUR and discreteness in Lu et al. (arXiv 2312.09513).
 PUBLISHED = {
@@ -16,24 +20,33 @@ PUBLISHED = {
     "random": (0.96, 0.79, 69.7),
 }
 METHODS = {
-    "captum-cgs": cgs(),
-    "paper preset": genetic(),
-    "no strips": genetic("no_strips"),
-    "no grid": genetic("no_grid"),
-    "no translation": genetic("no_translation"),
+    ours.NAME: ours.fixed_area,
+    f"{ours.NAME}, not told the area": ours.default,
+    ours.ALGORITHM_1: ours.algorithm_1,
+    "without strips": partial(ours.algorithm_1, ablation="no_strips"),
+    "without the grid": partial(ours.algorithm_1, ablation="no_grid"),
+    "without translation": partial(ours.algorithm_1, ablation="no_translation"),
 }
 
+
+def cell(precision: float, recall: float, edges: float) -> str:
+    return f"{shares(precision, recall)} ({edges:.0f})"
+
+
+def scored(masks: Tensor, truth: Tensor) -> str:
+    return cell(aup(masks, truth).item(), aur(masks, truth).item(), discreteness(masks, time_dim=-1).item())
+
+
 if __name__ == "__main__":
-    options = tasks.options(__doc__).parse_args()
+    options = option_parser(__doc__, samples=4).parse_args()
     samples, generations = (1, 2) if options.quick else (options.samples, 500)
-    header("Task (true edges)", "Method", "AUP", "AUR", "Edges", "Entropy", "Rows", "Seconds")
-    for name, published in PUBLISHED.items():
-        drawn = [synthetic.known_truth(name, seed, generations) for seed in range(samples)]
-        truth = torch.cat([task.truth for task in drawn])
-        row(f"{name} ({discreteness(truth, time_dim=-1):.0f})", "as published", *published, "", "50,000", "")
-        for label, method in METHODS.items():
-            runs = [measure(task, method) for task in drawn]
-            masks = torch.cat([run.masks for run in runs])
-            found = (spread(metric(masks, truth, per_sample=True)) for metric in (aup, aur))
-            shape = discreteness(masks, time_dim=-1).item(), entropy(masks).item()
-            row("", label, *found, *shape, fmean(run.rows for run in runs), fmean(run.seconds for run in runs))
+    columns = [[formulas.known_truth(name, seed, generations) for seed in range(samples)] for name in PUBLISHED]
+    truths = [torch.cat([task.truth for task in column]) for column in columns]
+    titles = (f"{name} ({discreteness(truth, time_dim=-1):.0f})" for name, truth in zip(PUBLISHED, truths, strict=True))
+    header("AUP / AUR (edges)", *titles, "Rows", "ms")
+    row("as published", *(cell(*figures) for figures in PUBLISHED.values()), "50,000", "")
+    for label, method in METHODS.items():
+        runs = [[measure(task, method) for task in column] for column in columns]
+        masks = [torch.cat([run.found for run in column]) for column in runs]
+        every = [run for column in runs for run in column]
+        row(label, *map(scored, masks, truths), fmean(r.rows for r in every), 1000 * fmean(r.seconds for r in every))

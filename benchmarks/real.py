@@ -1,64 +1,47 @@
-"""The default search beside the paper's algorithm and every peer, on trained models at 10% area."""
+"""The paper's question on recorded data: the error at 10% area, beside the paper's algorithm and every peer."""
 
-from collections import defaultdict
+from statistics import geometric_mean
 
-import torch
+from benchmarks.harness import datasets, ours, peers, scoring
+from benchmarks.harness.measure import Method, Run, measure
+from benchmarks.harness.options import option_parser
+from benchmarks.harness.tables import header, number, row
+from benchmarks.harness.task import Task
 
-from benchmarks.harness import peers, tasks
-from benchmarks.harness.measure import Run, cgs, genetic, header, measure, row, spread, typical
-from captum_cgs.metrics import discreteness, entropy
-from captum_cgs.search import guided
-
-OURS, PAPER = "captum-cgs", "Paper's algorithm"
-FREE = f"{OURS}, edge_price=0"
-
-
-def own_entropy(run: Run) -> float:
-    """Of a method's own output, rescaled to run from 0 to 1, before it is cut to the area."""
-    sizes = run.scores.float().abs()
-    return entropy(sizes / sizes.amax((1, 2), keepdim=True).clamp(min=1e-30)).item()
-
-
-def at_edges(task: tasks.Task, edges: float) -> Run:
-    """Our search, with edges made dearer until it has no more than `edges`."""
-    for price in (0.25, 1, 2, 4, 8, 16):
-        if (run := measure(task, cgs(search=guided(edge_price=price)))).edges <= edges:
-            break
-    return run
+PEERS = [
+    "IntegratedGradients",
+    "GradientShap",
+    "DeepLift",
+    "Occlusion",
+    "FeaturePermutation",
+    "KernelShap",
+    "ShapleyValueSampling",
+    "RISE",
+    "Dynamask",
+    "ExtremalMask",
+    "FIT",
+]
 
 
-def compare(task: tasks.Task, quick: bool) -> dict[str, Run]:
-    tried = {OURS: {"": measure(task, cgs())}, PAPER: {"": measure(task, genetic())}}
-    tried |= {peer: peers.try_all(task, methods) for peer, methods in peers.settings(task, quick).items()}
-    wide = tried["Occlusion"][f"window {peers.wide_window(task)}"]
-    extra = {"Occlusion, wide": {"": wide}, f"{OURS}, at its edges": {"": at_edges(task, wide.edges)}}
-    extra[FREE] = {"": measure(task, cgs(search=guided(edge_price=0)))}
-    header(task.name, "Best setting", "Error", "Edges", "Entropy", "Rows", "Seconds")
-    chosen = {}
-    for method, runs in (tried | extra).items():
-        setting, chosen[method] = _, run = peers.best(runs)
-        edges = discreteness(run.masks, time_dim=-1, per_sample=True)
-        row(method, setting, spread(run.errors), spread(edges), own_entropy(run), run.rows, run.seconds)
-    return chosen
+def best(task: Task, methods: list[Method]) -> tuple[scoring.Damage, Run]:
+    runs = [measure(task, method) for method in methods]
+    return max(((scoring.damage(task, run.found), run) for run in runs), key=lambda pair: pair[0])
 
 
 if __name__ == "__main__":
-    options = tasks.options(__doc__, tasks.BUNDLED).parse_args()
-    results = [compare(task, options.quick) for task in tasks.real_tasks(options)]
-    pairs = defaultdict(list)
-    for runs in results:
-        ours, at_its_edges, wide = runs.pop(OURS), runs.pop(f"{OURS}, at its edges"), runs.pop("Occlusion, wide")
-        del runs[FREE]
-        for method, run in runs.items():
-            pairs[method].append((ours, run))
-        pairs["Each task's best peer"].append((ours, peers.best({k: v for k, v in runs.items() if k != PAPER})[1]))
-        pairs["Wide Occlusion, at its edges"].append((at_its_edges, wide))
-    header("Ours, beside", "Error", "On the worst task", "Samples won", "Edges", "Fewer rows", "Faster")
-    for method, both in pairs.items():
-        errors = [ours.error / max(other.error, 1e-12) for ours, other in both]
-        won = torch.cat([ours.errors > other.errors for ours, other in both]).float().mean()
-        edges = typical(ours.edges / max(other.edges, 1) for ours, other in both)
-        rows, seconds = (
-            typical(getattr(other, key) / getattr(ours, key) for ours, other in both) for key in ("rows", "seconds")
+    options = option_parser(__doc__, datasets.BUNDLED).parse_args()
+    tasks = list(datasets.tasks(options))
+    measure(tasks[0], ours.fixed_area)  # the first call pays for loading code
+    methods = {ours.NAME: [ours.fixed_area], ours.ALGORITHM_1: [ours.algorithm_1]}
+    header("Error (edges)", *(f"{task.name} ({task.skill:.2f})" for task in tasks), "Our error, x its", "Rows", "ms")
+    errors = {}
+    for name in [*methods, *PEERS]:
+        results = [best(task, methods.get(name) or peers.settings(task, name, options.quick)) for task in tasks]
+        errors[name] = geometric_mean(max(damage.error, 1e-12) for damage, _ in results)
+        row(
+            name,
+            *(f"{number(damage.error)} ({damage.edges:.0f})" for damage, _ in results),
+            errors[ours.NAME] / errors[name],
+            geometric_mean(run.rows for _, run in results),
+            1000 * geometric_mean(run.seconds for _, run in results),
         )
-        row(method, typical(errors), min(errors), f"{won:.0%}", edges, rows, seconds)

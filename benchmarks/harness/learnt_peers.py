@@ -10,7 +10,7 @@ from tint.attr import DynaMask, ExtremalMask, Fit
 from tint.attr.models import ExtremalMaskNet, MaskNet
 from torch import Tensor
 
-from benchmarks.harness.tasks import Task
+from benchmarks.harness.task import Task
 from examples.small_model import QUIET
 
 logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
@@ -36,14 +36,14 @@ def _trainer(epochs: int) -> Trainer:
     return Trainer(max_epochs=epochs, accelerator="cpu", **QUIET)
 
 
-def dynamask(task: Task, size: float, time: float, rate: float, epochs: int) -> Tensor:
+def dynamask(task: Task, size: float, time: float, rate: float, epochs: int, deletion: bool = True) -> Tensor:
     model = _time_first(task)
     regularisers = {"size_reg_factor_init": size, "size_reg_factor_dilation": 1000, "time_reg_factor": time}
     net = _RegularisedMaskNet(
         model,
         "fade_reference",
         x_ref=0.0,
-        deletion_mode=True,
+        deletion_mode=deletion,
         keep_ratio=task.area,
         loss=_loss(task),
         lr=rate,
@@ -52,7 +52,7 @@ def dynamask(task: Task, size: float, time: float, rate: float, epochs: int) -> 
     kept = DynaMask(model).attribute(
         task.inputs.mT, trainer=_trainer(epochs), mask_net=net, batch_size=len(task.inputs)
     )
-    return (1 - kept.mT).clamp(0, 1)  # in deletion mode it returns what stays
+    return (1 - kept if deletion else kept).mT.clamp(0, 1)  # it returns what stays
 
 
 def extremal_mask(task: Task, size: float, epochs: int) -> Tensor:
@@ -70,7 +70,7 @@ def fit(task: Task, epochs: int, draws: int) -> Tensor:
         output = task.model(x.mT)
         return output if task.objective == "cross_entropy" else torch.cat([output, torch.zeros_like(output)], 1)
 
-    background = task.background[:256]
+    background = task.ordinary[:256]
     # Its generator's covariance is too close to singular for float32.
     method = Fit(logits, features=background[: len(background) // 2 * 2].mT, trainer=_trainer(epochs))
     method.generator.double()

@@ -1,9 +1,62 @@
 """The architectures that the benchmarks train. Each maps (batch, features, time) to (batch, outputs)."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
-from examples.small_model import small_network
+
+def _head(width: int, outputs: int) -> nn.Module:
+    # A short event hardly moves a mean over time; the norm brings it back to a size that trains quickly.
+    return nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, 32), nn.ReLU(), nn.Linear(32, outputs))
+
+
+class Convolutional(nn.Module):
+    """Three dilated convolutions, and a mean over time."""
+
+    def __init__(self, features: int, outputs: int, stride: int = 1, width: int = 16) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv1d(features, width, 4 + stride, stride, padding=2),
+            nn.ReLU(),
+            nn.Conv1d(width, width, 5, padding=4, dilation=2),
+            nn.ReLU(),
+            nn.Conv1d(width, width, 5, padding=8, dilation=4),
+            nn.ReLU(),
+        )
+        self.head = _head(width, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.layers(x).mean(2))
+
+
+class Recurrent(nn.Module):
+    """A GRU, read at its last step."""
+
+    def __init__(self, features: int, outputs: int, width: int = 32) -> None:
+        super().__init__()
+        self.gru, self.read_out = nn.GRU(features, width, batch_first=True), nn.Linear(width, outputs)
+        with torch.no_grad():  # start with a long memory
+            self.gru.bias_hh_l0[width : 2 * width] = torch.linspace(0, 4, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.read_out(self.gru(x.mT)[0][:, -1])
+
+
+class Attention(nn.Module):
+    """A transformer over overlapping patches, and a mean over time."""
+
+    def __init__(self, features: int, outputs: int, stride: int = 5, width: int = 32) -> None:
+        super().__init__()
+        self.patches = nn.Conv1d(features, width, 2 * stride, stride, padding=stride)
+        angles = torch.arange(512)[:, None] * torch.logspace(0, -2, width // 2)
+        self.register_buffer("places", torch.cat([angles.sin(), angles.cos()], 1) / 2, persistent=False)
+        self.layer = nn.TransformerEncoderLayer(width, 2, 2 * width, dropout=0.0, batch_first=True)
+        self.head = _head(width, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        tokens = self.patches(x).mT
+        return self.head(self.layer(tokens + self.places[: tokens.shape[1]]).mean(1))
 
 
 class InceptionTime(nn.Module):
@@ -37,31 +90,37 @@ class InceptionTime(nn.Module):
         return self.read_out(x.mean(2))
 
 
-class Recurrent(nn.Module):
-    """The paper's GRU of 200 units."""
+class ReconstructionError(nn.Module):
+    """An autoencoder's mean squared error, as an anomaly score."""
 
-    def __init__(self, features: int, outputs: int) -> None:
+    def __init__(self, features: int, outputs: int, steps: int = 96) -> None:
         super().__init__()
-        self.gru, self.read_out = nn.GRU(features, 200, batch_first=True), nn.Linear(200, outputs)
+        cells = features * steps
+        self.layers = nn.Sequential(nn.Linear(cells, 48), nn.Tanh(), nn.Linear(48, 8), nn.Linear(8, cells))
 
     def forward(self, x: Tensor) -> Tensor:
-        states, _ = self.gru(x.mT)
-        return self.read_out(states[:, -1])
+        cells = x.flatten(1)
+        return (self.layers(cells) - cells).square().mean(1, keepdim=True)
 
 
-class Attention(nn.Module):
-    """A transformer over patches of four steps."""
+class Standardise(nn.Module):
+    """The first layer of a network that takes values in their own units."""
 
-    def __init__(self, features: int, outputs: int, width: int = 48) -> None:
+    def __init__(self, inputs: Tensor) -> None:
         super().__init__()
-        self.patches = nn.Conv1d(features, width, 4, stride=4, padding=2)
-        self.places = nn.Embedding(512, width)
-        self.layers = nn.Sequential(*(nn.TransformerEncoderLayer(width, 4, 128, batch_first=True) for _ in range(2)))
-        self.read_out = nn.Linear(width, outputs)
+        self.register_buffer("mean", inputs.mean((0, 2), keepdim=True))
+        self.register_buffer("spread", inputs.std((0, 2), keepdim=True))
 
     def forward(self, x: Tensor) -> Tensor:
-        tokens = self.patches(x).mT
-        return self.read_out(self.layers(tokens + 0.2 * self.places.weight[: tokens.shape[1]]).mean(1))
+        return (x - self.mean) / self.spread
 
 
-NETWORKS = {"inception": InceptionTime, "gru": Recurrent, "transformer": Attention, "cnn": small_network}
+NETWORKS = {
+    "cnn": Convolutional,
+    "gru": partial(Recurrent, width=200),  # the paper's
+    "small-gru": Recurrent,
+    "transformer": Attention,
+    "inception": InceptionTime,
+    "small-inception": partial(InceptionTime, filters=8),
+    "autoencoder": ReconstructionError,
+}

@@ -1,45 +1,65 @@
-"""Other explainers, from their own packages where those exist. Each has a few settings, of which the best counts."""
+"""Other explainers, from their own packages where those exist. Each replaces cells with zero."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import torch
 from captum import attr
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.harness import learnt_peers
-from benchmarks.harness.measure import Method, Run, measure
-from benchmarks.harness.tasks import Task
+from benchmarks.harness.measure import Method
+from benchmarks.harness.task import Task
 
-_ROWS_IN_A_CALL = 128
+ROWS_IN_A_CALL = 256
+MOST_WINDOWS = 4000  # beyond this many cells, Occlusion's window moves by more than a step
+
+
+class _Shifted(nn.Module):
+    def __init__(self, model: Callable[[Tensor], Tensor], shift: Tensor) -> None:
+        super().__init__()
+        self.model, self.shift = model, shift
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model(x + self.shift)
+
+
+def centred(task: Task) -> Task:
+    """The same task, in which zero stands for each feature's training mean."""
+    mean = task.ordinary.mean((0, 2), keepdim=True)
+    return replace(task, model=_Shifted(task.model, mean), inputs=task.inputs - mean, ordinary=task.ordinary - mean)
 
 
 def _scalar(task: Task) -> tuple[Callable[[Tensor], Tensor], Tensor]:
-    """A model whose outputs do not saturate, and the one to explain: the predicted class's log-odds, or the value."""
+    """A model that does not saturate, and the output to explain: the predicted class's log-odds, or the values' sum."""
 
     def log_odds(x: Tensor) -> Tensor:
         logits = task.model(x)
         rivals = logits[:, None].masked_fill(torch.eye(logits.shape[1], dtype=torch.bool), -torch.inf)
         return logits - rivals.logsumexp(2)
 
+    if task.objective != "cross_entropy":
+        return lambda x: task.model(x).sum(1, keepdim=True), torch.zeros(len(task.inputs), dtype=torch.long)
     with torch.no_grad():
-        target = task.model(task.inputs).argmax(1)
-    return log_odds if task.objective == "cross_entropy" else task.model, target
+        return log_odds, task.model(task.inputs).argmax(1)
 
 
 def _per_eval(task: Task) -> int:
-    return max(1, _ROWS_IN_A_CALL // len(task.inputs))
-
-
-def occlusion(task: Task, window: int) -> Tensor:
-    model, target = _scalar(task)
-    shape = 1, min(window, task.inputs.shape[-1])
-    return attr.Occlusion(model).attribute(task.inputs, shape, target=target, perturbations_per_eval=_per_eval(task))
+    return max(1, ROWS_IN_A_CALL // len(task.inputs))
 
 
 def _groups(task: Task, steps: int) -> Tensor:
     _, features, length = task.inputs.shape
     return (torch.arange(length) // steps + torch.arange(features)[:, None] * -(-length // steps))[None]
+
+
+def occlusion(task: Task, steps: int) -> Tensor:
+    model, target = _scalar(task)
+    stride = min(steps, -(-task.inputs[0].numel() // MOST_WINDOWS))
+    return attr.Occlusion(model).attribute(
+        task.inputs, (1, steps), (1, stride), target=target, perturbations_per_eval=_per_eval(task)
+    )
 
 
 def permutation(task: Task, steps: int) -> Tensor:
@@ -49,16 +69,31 @@ def permutation(task: Task, steps: int) -> Tensor:
     )
 
 
-def shapley(task: Task, steps: int, orders: int) -> Tensor:
-    model, target = _scalar(task)
-    settings = {"feature_mask": _groups(task, steps), "n_samples": orders, "perturbations_per_eval": _per_eval(task)}
-    return attr.ShapleyValueSampling(model).attribute(task.inputs, target=target, **settings)
+def shapley(task: Task, steps: int, rows: int) -> Tensor:
+    (model, target), groups = _scalar(task), _groups(task, steps)
+    orders = max(1, rows // (int(groups.max()) + 1))
+    return attr.ShapleyValueSampling(model).attribute(
+        task.inputs, target=target, feature_mask=groups, n_samples=orders, perturbations_per_eval=_per_eval(task)
+    )
 
 
-def integrated_gradients(task: Task, log_odds: bool) -> Tensor:
+def kernel_shap(task: Task, steps: int, rows: int) -> Tensor:
     model, target = _scalar(task)
-    method = attr.IntegratedGradients(model if log_odds else task.model)
-    return method.attribute(task.inputs, target=target, internal_batch_size=max(_ROWS_IN_A_CALL, len(target)))
+    settings = {"feature_mask": _groups(task, steps), "n_samples": rows, "perturbations_per_eval": ROWS_IN_A_CALL}
+    samples = zip(task.inputs.split(1), target.tolist(), strict=True)
+    return torch.cat([attr.KernelShap(model).attribute(x, target=output, **settings) for x, output in samples])
+
+
+def integrated_gradients(task: Task) -> Tensor:
+    model, target = _scalar(task)
+    return attr.IntegratedGradients(model).attribute(task.inputs, target=target, internal_batch_size=ROWS_IN_A_CALL)
+
+
+def gradient_shap(task: Task, from_data: bool, rows: int) -> Tensor:
+    model, target = _scalar(task)
+    baselines = task.ordinary if from_data else torch.zeros_like(task.inputs[:1])
+    samples = zip(task.inputs.split(1), target.tolist(), strict=True)
+    return torch.cat([attr.GradientShap(model).attribute(x, baselines, rows, target=output) for x, output in samples])
 
 
 def deep_lift(task: Task) -> Tensor:
@@ -66,59 +101,51 @@ def deep_lift(task: Task) -> Tensor:
 
 
 @torch.no_grad()
-def rise(task: Task, steps: int, kept: float, masks: int) -> Tensor:
+def rise(task: Task, steps: int, kept: float, rows: int) -> Tensor:
     """Petsiuk et al. (2018), which has no package: random smooth masks, weighted by the output under each."""
     (model, target), (features, length) = _scalar(task), task.inputs.shape[1:]
-    coarse = (torch.rand(masks, features, length // steps + 2) < kept).float()
-    smooth = torch.nn.functional.interpolate(coarse, length + steps, mode="linear")
+    coarse = (torch.rand(rows, features, length // steps + 2) < kept).float()
+    smooth = nn.functional.interpolate(coarse, length + steps, mode="linear")
     shifted = torch.stack(
-        [mask[:, shift:][:, :length] for mask, shift in zip(smooth, torch.randint(steps, (masks,)), strict=True)]
+        [mask[:, shift:][:, :length] for mask, shift in zip(smooth, torch.randint(steps, (rows,)), strict=True)]
     )
     scores = []
     for x, output in zip(task.inputs, target, strict=True):
-        values = torch.cat([model(x * some)[:, output] for some in shifted.split(_ROWS_IN_A_CALL)])
+        values = torch.cat([model(x * some)[:, output] for some in shifted.split(ROWS_IN_A_CALL)])
         scores.append(torch.einsum("n,nft->ft", values - values.mean(), shifted))
     return torch.stack(scores)
 
 
-def wide_window(task: Task) -> int:
-    return max(5, task.inputs.shape[-1] // 6)
-
-
-def settings(task: Task, quick: bool) -> dict[str, dict[str, Method]]:
-    """For each peer, its settings by name."""
-    wide, effort = wide_window(task), 1 if quick else 100
+def settings(task: Task, peer: str, quick: bool) -> list[Method]:
+    """The settings of one peer, of which the best counts."""
+    length = task.inputs.shape[-1]
+    narrow, wide = max(3, length // 200), max(8, length // 50)
+    rows, epochs = (20, 2) if quick else (1000, 150)
     every = {
-        "Occlusion": {f"window {n}": partial(occlusion, window=n) for n in (wide, 3, 1)},
-        "FeaturePermutation": {f"groups of {n}": partial(permutation, steps=n) for n in (wide, 3)},
-        "IntegratedGradients": {
-            "log-odds": partial(integrated_gradients, log_odds=True),
-            "output": partial(integrated_gradients, log_odds=False),
-        },
-        "ShapleyValueSampling": {
-            f"groups of {n}": partial(shapley, steps=n, orders=1 if quick else orders)
-            for n, orders in ((wide, 10), (3, 4))
-        },
-        "DeepLift": {"": deep_lift},
-        "RISE": {f"{kept:.0%} kept": partial(rise, steps=4, kept=kept, masks=20 * effort) for kept in (0.9, 0.5)},
-        "Dynamask": {
-            f"size {size}, time {time}, rate {rate}": partial(
-                learnt_peers.dynamask, size=size, time=time, rate=rate, epochs=2 * effort
-            )
-            for size, time, rate in ((0.1, 0, 0.1), (1, 10, 0.1), (1, 0, 0.5), (10, 0, 0.5))
-        },
-        "ExtremalMask": {
-            f"size {size}": partial(learnt_peers.extremal_mask, size=size, epochs=2 * effort) for size in (0.1, 1)
-        },
-        "FIT": {"": partial(learnt_peers.fit, epochs=1 if quick else 30, draws=1 if quick else 3)},
+        "IntegratedGradients": [integrated_gradients],
+        "GradientShap": [partial(gradient_shap, from_data=data, rows=rows // 10) for data in (True, False)],
+        "DeepLift": [deep_lift],
+        "Occlusion": [partial(occlusion, steps=steps) for steps in (narrow, wide)],
+        "FeaturePermutation": [partial(permutation, steps=steps) for steps in (narrow, wide)],
+        "KernelShap": [partial(kernel_shap, steps=steps, rows=rows) for steps in (narrow, wide)],
+        "ShapleyValueSampling": [partial(shapley, steps=steps, rows=2 * rows) for steps in (narrow, wide)],
+        "RISE": [partial(rise, steps=narrow, kept=kept, rows=2 * rows) for kept in (0.9, 0.5)],
+        "Dynamask": [
+            partial(learnt_peers.dynamask, size=size, time=time, rate=rate, epochs=epochs, deletion=deletion)
+            for size, time, rate, deletion in DYNAMASK
+        ],
+        "ExtremalMask": [partial(learnt_peers.extremal_mask, size=size, epochs=epochs) for size in (0.1, 1)],
+        "FIT": [partial(learnt_peers.fit, epochs=max(1, epochs // 15), draws=1 if quick else 3)],
     }
-    return {peer: dict([next(iter(each.items()))]) if quick else each for peer, each in every.items()}
+    return every[peer][:1] if quick else every[peer]
 
 
-def try_all(task: Task, methods: dict[str, Method]) -> dict[str, Run]:
-    torch.manual_seed(0)
-    return {name: measure(task, method) for name, method in methods.items()}
-
-
-def best(runs: dict[str, Run]) -> tuple[str, Run]:
-    return max(runs.items(), key=lambda item: item[1].error)
+DYNAMASK = (
+    (0.1, 0, 0.1, True),
+    (1, 10, 0.1, True),
+    (1, 0, 0.5, True),
+    (10, 0, 0.5, True),
+    (0.1, 0, 0.1, False),
+    (1, 0, 0.5, False),
+    (1, 1, 0.5, False),
+)

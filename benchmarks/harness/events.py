@@ -1,0 +1,141 @@
+"""Further planted events. Each function draws one sample."""
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from benchmarks.harness.series import Sample, autoregressive, smooth
+
+
+def _plateau(rng: Generator, height: float, shortest: int, longest: int) -> NDArray:
+    return np.full(rng.integers(shortest, longest + 1), float(height))
+
+
+def long_series(rng: Generator) -> Sample:
+    """A hum of a few hundred steps in 20,000."""
+    sample = Sample(rng.normal(size=(1, 20_000)), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 0, 3 * np.sin(np.arange(rng.integers(200, 400)) / 3))
+    return sample
+
+
+def many_features(rng: Generator) -> Sample:
+    """Three of 300 features rise together. The class is which three."""
+    sample = Sample(rng.normal(size=(300, 50)), rng.integers(4))
+    start, rise = rng.integers(38), _plateau(rng, 3, 8, 12)
+    for feature in [(), (17, 140, 141), (60, 201, 288), (5, 99, 250)][sample.label]:
+        sample.add(feature, start, rise)
+    return sample
+
+
+def _rise_and_dip(rng: Generator, rise: bool, dip: bool, label: bool) -> Sample:
+    sample = Sample(autoregressive(rng, 4, 64), int(label))
+    for present, feature, height in ((rise, 0, 3), (dip, 2, -3)):
+        if present:
+            sample.add_anywhere(rng, feature, _plateau(rng, height, 6, 10))
+    if not (rise and dip):  # only samples with both are explained
+        sample.truth[:] = False
+    return sample
+
+
+def both_needed(rng: Generator) -> Sample:
+    rise, dip = rng.random(2) < 0.7
+    return _rise_and_dip(rng, rise, dip, rise and dip)
+
+
+def either_enough(rng: Generator) -> Sample:
+    rise, dip = rng.random(2) < 0.4
+    return _rise_and_dip(rng, rise, dip, rise or dip)
+
+
+def raw_units(rng: Generator) -> Sample:
+    """Pulse, pressure, temperature, saturation and breaths. The pulse rises while the pressure falls."""
+    sample = Sample(autoregressive(rng, 5, 48), rng.integers(2))
+    if sample.label:
+        start, change = rng.integers(37), _plateau(rng, 3.5, 6, 12)
+        sample.add(0, start, change)
+        sample.add(1, start, -change)
+    sample.values = (sample.values.T * [6, 8, 0.2, 0.8, 2] + [80, 120, 37, 96, 16]).T
+    return sample
+
+
+def machine(rng: Generator) -> Sample:
+    """Six sensors that follow one rotation. An autoencoder learns these."""
+    angle = rng.uniform(0, 2 * np.pi) + rng.uniform(0.2, 0.3) * np.arange(96)
+    return Sample(rng.normal(np.sin(angle + np.arange(6)[:, None]), 0.1))
+
+
+def faulty_machine(rng: Generator) -> Sample:
+    """In half of the samples, one sensor is off for a while."""
+    sample = machine(rng)
+    sample.label = rng.integers(2)
+    if sample.label:
+        sample.add_anywhere(rng, rng.integers(6), _plateau(rng, rng.choice([-2.5, 2.5]), 8, 14))
+    return sample
+
+
+def forecast(rng: Generator) -> Sample:
+    """A storm in the second feature makes a flood, some 30 steps later. The label is the next 12 steps."""
+    sample = Sample(0.5 * smooth(rng, 3, 72))
+    if rng.random() < 0.7:
+        sample.add(1, rng.integers(42, 56), _plateau(rng, rng.uniform(2, 4), 5, 9))
+    delays = np.arange(72, 84)[:, None] - np.arange(72)
+    sample.label = np.exp(-(((delays - 28) / 10) ** 2)) @ (sample.values[1] * sample.truth[1]) / 8
+    return sample
+
+
+def chirp(rng: Generator) -> Sample:
+    """A swing that speeds up, in any feature."""
+    sample = Sample(0.7 * smooth(rng, 3, 128), rng.integers(2))
+    if sample.label:
+        steps = np.arange(rng.integers(18, 28))
+        sample.add_anywhere(rng, rng.integers(3), 2.5 * np.cos(0.5 * steps + 0.025 * steps**2))
+    return sample
+
+
+def odd_beat(rng: Generator) -> Sample:
+    """One of eight beats is upside down."""
+    sample, beat = Sample(rng.normal(0, 0.2, (1, 240)), rng.integers(2)), 1 + 2 * np.hanning(9)
+    odd = rng.integers(8) if sample.label else None
+    for number, start in enumerate(30 * np.arange(8) + rng.integers(16) + rng.integers(5, size=8)):
+        if number == odd:
+            sample.add(0, start, -beat)
+        else:
+            sample.values[0, start : start + len(beat)] += beat
+    return sample
+
+
+def order(rng: Generator) -> Sample:
+    """Two features rise, one after the other. The class is which comes first."""
+    sample = Sample(0.7 * autoregressive(rng, 3, 60), label := rng.integers(2))
+    first = rng.integers(30)
+    sample.add(label, first, _plateau(rng, 3, 5, 8))
+    sample.add(1 - label, rng.integers(first + 10, 52), _plateau(rng, 3, 5, 8))
+    return sample
+
+
+def jolt(rng: Generator) -> Sample:
+    """Any six of 20 features jump for the same four steps."""
+    sample = Sample(autoregressive(rng, 20, 60), rng.integers(2))
+    start = rng.integers(57)
+    for feature in rng.permutation(20)[: 6 * sample.label]:
+        sample.add(feature, start, np.full(4, 3.5))
+    return sample
+
+
+def doses(rng: Generator) -> Sample:
+    """Up to four doses in any features. The label is their total."""
+    sample = Sample(0.5 * autoregressive(rng, 8, 100))
+    for feature in rng.permutation(8)[: rng.integers(5)]:
+        sample.add_anywhere(rng, feature, _plateau(rng, rng.uniform(2, 3.5), 4, 14))
+    sample.label = [sample.values[sample.truth].sum() / 50]
+    return sample
+
+
+def leak(rng: Generator) -> Sample:
+    """Flow, pressure and temperature in their own units. The pressure sags for a long while."""
+    sample = Sample(autoregressive(rng, 3, 400), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 1, -np.linspace(2, 4, rng.integers(40, 70)))
+    sample.values = (sample.values.T * [0.02, 4, 1.5] + [0.4, 1013, 290]).T
+    return sample

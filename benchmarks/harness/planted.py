@@ -1,0 +1,109 @@
+"""Networks trained to notice a planted event, with samples on which they do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from sklearn.metrics import r2_score, roc_auc_score
+from torch import Tensor, nn
+
+from benchmarks.harness import events, timex
+from benchmarks.harness.networks import NETWORKS, Standardise
+from benchmarks.harness.series import Sample
+from benchmarks.harness.task import Task
+from benchmarks.harness.training import trained
+
+Draw = Callable[[np.random.Generator], Sample]
+TEST_SAMPLES, ORDINARY_SAMPLES = 256, 48
+
+
+@dataclass(frozen=True)
+class Recipe:
+    draw: Draw
+    network: str
+    outputs: int = 2
+    kind: str = "classes"  # or "values", or "score"
+    steps: int = 1500
+    training_samples: int = 5000
+    stride: int | None = None
+    raw_units: bool = False
+    normal: Draw | None = None  # what an anomaly detector trains on
+
+
+TIMEX = {
+    "FreqShapes": Recipe(timex.freq_shapes, "transformer", 4, steps=2000),
+    "SeqComb-UV": Recipe(timex.seq_comb_uv, "transformer", 4, steps=2000),
+    "SeqComb-MV": Recipe(timex.seq_comb_mv, "transformer", 4, steps=2000),
+    "LowVar": Recipe(timex.low_var, "transformer", 4, steps=2000),
+}
+FURTHER = {
+    "long series": Recipe(events.long_series, "cnn", steps=400, training_samples=600, stride=32),
+    "many features": Recipe(events.many_features, "cnn", 4, steps=400, training_samples=2000),
+    "both needed": Recipe(events.both_needed, "small-gru"),
+    "either enough": Recipe(events.either_enough, "cnn"),
+    "raw units": Recipe(events.raw_units, "small-gru", raw_units=True),
+    "anomaly score": Recipe(events.faulty_machine, "autoencoder", 1, "score", normal=events.machine),
+    "forecast": Recipe(events.forecast, "transformer", 12, "values"),
+}
+# Keep these out of any tuning of the search.
+HELD_OUT = {
+    "chirp": Recipe(events.chirp, "cnn"),
+    "odd beat": Recipe(events.odd_beat, "transformer"),
+    "order": Recipe(events.order, "small-gru"),
+    "jolt": Recipe(events.jolt, "transformer"),
+    "doses": Recipe(events.doses, "cnn", 1, "values"),
+    "leak": Recipe(events.leak, "cnn", stride=4, raw_units=True),
+}
+GROUPS = {"timex": TIMEX, "further": FURTHER, "held-out": HELD_OUT}
+RECIPES = TIMEX | FURTHER | HELD_OUT
+
+
+def draw_samples(draw: Draw, count: int, seed: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Inputs, labels and truth."""
+    rng = np.random.default_rng(seed)
+    samples = [draw(rng) for _ in range(count)]
+    inputs = torch.from_numpy(np.array([sample.values for sample in samples], np.float32))
+    labels = torch.from_numpy(np.array([sample.label for sample in samples]))
+    truth = torch.from_numpy(np.array([sample.truth for sample in samples]))
+    return inputs, labels.float() if labels.is_floating_point() else labels, truth
+
+
+def tasks(group: str, samples: int, quick: bool) -> list[Task]:
+    names = list(GROUPS[group])
+    return [task(names[0], 2, quick)] if quick else [task(name, samples) for name in names]
+
+
+def task(name: str, samples: int, quick: bool = False) -> Task:
+    """Test samples that hold the event and are predicted right, with the event's mean size as their area."""
+    recipe = replace(RECIPES[name], steps=60, training_samples=300) if quick else RECIPES[name]
+    draw_training = partial(draw_samples, recipe.normal or recipe.draw, seed=0)
+    ordinary = draw_training(ORDINARY_SAMPLES)[0]
+
+    def build() -> nn.Module:
+        stride = {"stride": recipe.stride} if recipe.stride else {}
+        network = NETWORKS[recipe.network](ordinary.shape[1], recipe.outputs, **stride)
+        return nn.Sequential(Standardise(ordinary), network) if recipe.raw_units else network
+
+    def data() -> tuple[Tensor, Tensor]:
+        inputs, labels, _ = draw_training(recipe.training_samples)
+        return inputs, labels if recipe.kind == "classes" else labels.float()
+
+    model = trained(f"{name}-{recipe.network}", build, data, recipe.steps)
+    inputs, labels, truth = draw_samples(recipe.draw, TEST_SAMPLES, seed=1)
+    right, skill = _judge(recipe.kind, model(inputs), labels)
+    chosen = (right & truth.flatten(1).any(1)).nonzero()[:samples, 0]
+    objective = "cross_entropy" if recipe.kind == "classes" else "squared_error"
+    area = truth[chosen].float().mean().item()
+    return Task(name, model, inputs[chosen], objective, area, truth[chosen], ordinary, skill)
+
+
+def _judge(kind: str, outputs: Tensor, labels: Tensor) -> tuple[Tensor, float]:
+    """Which predictions are right, and the model's skill."""
+    if kind == "classes":
+        right = outputs.argmax(1) == labels
+        return right, right.float().mean().item()
+    if kind == "score":
+        return outputs[:, 0] > outputs[labels == 0].max(), roc_auc_score(labels, outputs[:, 0])
+    return (outputs - labels).norm(dim=1) <= 0.3 * labels.norm(dim=1), r2_score(labels, outputs)
