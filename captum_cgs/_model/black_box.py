@@ -16,6 +16,7 @@ from captum_cgs._inputs.layout import BATCH_FIRST
 _CPU_CALL = 256, 2**17
 _ACCELERATOR_CALL = 4096, 2**22
 _SMALLER_SIZES = 512, 64, 8, 1  # they add up to any count, so that no call needs padding
+_LARGE_CALL = 32
 
 ANY_ROWS = (
     "It must treat each row alone. Pass per-sample tensors in additional_forward_args, "
@@ -36,6 +37,7 @@ class BlackBox:
         whole_batches: Whether each call must hold one row of every sample, in order. Missing rows are then filled
             in, and counted, so ask for the same number of rows for all samples at once.
         rows: How many rows of each sample the model has answered.
+        check_large_call: Given a sample and its output from the first large call, to which its row is added.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class BlackBox:
         self.rows = np.zeros(len(batch), np.int64)
         self.output_shape: tuple[int, ...] | None = None
         self.may_squeeze = not self.whole_batches
+        self.check_large_call: Callable[[int, Tensor], None] | None = None
         self._few_sizes = rows_per_call is not None
 
     def predict(self, samples: Tensor) -> Tensor:
@@ -64,14 +67,23 @@ class BlackBox:
         """The model's outputs, on its device, for any number of ready-made rows.
 
         `inputs` has the rows of each input tensor, and `samples`, on the CPU, the sample that each row stems from.
+        Keep the samples in order: a model that packs sequences may need their lengths sorted.
         """
         if self.whole_batches:
             return self._in_whole_batches(inputs, samples)
+        if self.check_large_call and (size := self._call_size(len(samples))) >= _LARGE_CALL:
+            check, self.check_large_call = self.check_large_call, None
+            last, sample = size - 1, samples[size - 2, None]
+            pairs = zip(inputs, self.batch.inputs, strict=True)
+            rows = [_with_row(tensor, last, whole[sample]) for tensor, whole in pairs]
+            outputs = self.outputs(rows, _with_row(samples, last, sample))
+            check(int(sample), outputs[last])
+            return torch.cat([outputs[:last], outputs[size:]])
         pieces, start = [], 0
         while start < len(samples):
-            rows = slice(start, start + (size := self._call_size(len(samples) - start)))
+            part = slice(start, start + (size := self._call_size(len(samples) - start)))
             try:
-                pieces.append(self._call([tensor[rows] for tensor in inputs], samples[rows]))
+                pieces.append(self._call([tensor[part] for tensor in inputs], samples[part]))
                 start += size
             except (MemoryError, RuntimeError) as error:
                 if size == 1 or not _is_out_of_memory(error):
@@ -150,6 +162,10 @@ class BlackBox:
             )
         # A copy, because some runtimes hand out the same buffer on every call.
         return output.reshape(len(samples), *self.output_shape).clone()
+
+
+def _with_row(rows: Tensor, place: int, row: Tensor) -> Tensor:
+    return torch.cat([rows[:place], row, rows[place:]])
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -1,6 +1,8 @@
 """The model's outputs for the unmasked samples, their noise, and proof that it is fit to be explained."""
 
+import sys
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,13 +15,8 @@ _REPEATS = 8  # of a random model
 _DEVIATIONS = 3  # its noise, in standard deviations
 _EXTREME_ROWS = 4
 _LEAST_EVALS = 6  # with fewer, the checks would leave nothing for the search
-_ROUNDING = 1e-5  # of an output's size: what a float32 network's sums may differ by between calls
-_COARSE_ROUNDING = 1e-2  # the same, where a call's size selects other kernels, as with TF32
-
-_RANDOMNESS = (
-    "Turn off its dropout, return the mean of more sampled paths or a quantile of its distribution, or raise "
-    "max_evals. If it keeps a state between calls, as some RNNs do, reset that in forward_func."
-)
+_SCATTER = 10  # times the largest change between repeats, a change in other company is no chance
+_NEGLIGIBLE = 1e-6  # what float32 sums of ordinary values differ by, however near to zero they come
 
 
 class NonFiniteOutputError(ValueError):
@@ -45,13 +42,18 @@ def drowned_in_noise(sample: int) -> UnfitModelError:
     """For the search to raise, where a random model's noise hides what the inputs do."""
     return UnfitModelError(
         f"forward_func is random: its outputs for sample {sample} differ between calls by more than masking the "
-        f"inputs moves them, so a mask would show noise. {_RANDOMNESS}"
+        "inputs moves them, so a mask would show noise. Turn off its dropout, return the mean of more sampled paths "
+        "or a quantile of its distribution, or raise max_evals. If it keeps a state between calls, as some RNNs do, "
+        "reset that in forward_func."
     )
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """What the probe found. `outputs` and `noise` are on the model's device."""
+    """What the probe found. `outputs` and `noise` are on the model's device.
+
+    The search's first large call carries one more row, which may widen `noise` in place: read it after that call.
+    """
 
     outputs: Tensor  # for a random model, the mean of a few calls
     noise: Tensor  # like `outputs`: how large a change in one row rounding or randomness can explain
@@ -59,6 +61,21 @@ class Predictions:
     rows: int  # spent on each sample
     budget: int | None  # what `max_evals` leaves of rows for each sample, whatever else is in the batch
     seen: Tensor  # on the CPU: single answers for the samples and for their baselines, to tell their kind by
+
+
+class _Rounding(NamedTuple):
+    """How far rounding may move an output, as shares of its size."""
+
+    last_bits: float  # always
+    usual: float  # between calls of a deep network
+    coarse: float  # where a call's size selects other kernels, as with TF32
+
+    @classmethod
+    def of(cls, outputs: Tensor) -> "_Rounding":
+        epsilon = torch.finfo(outputs.dtype).eps if outputs.is_floating_point() else 0.0
+        # Half precision rounds once, at the end; wider sums round at every step.
+        last_bits = epsilon if outputs.element_size() == 2 else 4 * epsilon
+        return cls(last_bits, max(1e-5, 2 * epsilon), max(1e-2, 16 * epsilon))
 
 
 def checked_predictions(box: BlackBox, max_evals: int | None) -> Predictions:
@@ -95,8 +112,9 @@ def extreme_outputs(box: BlackBox, predictions: Predictions, needed: bool) -> tu
         predictions = replace(predictions, budget=predictions.budget - _EXTREME_ROWS)
     if not needed:
         return None, predictions
+    samples = torch.arange(len(box.batch)).repeat_interleave(_EXTREME_ROWS)
     try:
-        outputs = box.outputs(_extreme_rows(box.batch), torch.arange(len(box.batch)).repeat(_EXTREME_ROWS)).cpu()
+        outputs = box.outputs(_extreme_rows(box.batch), samples).cpu()
     except Exception:  # a model may refuse such values
         outputs = None
     return outputs, replace(predictions, rows=int(box.rows.max()))
@@ -124,54 +142,78 @@ def _probe(box: BlackBox, max_evals: int | None) -> Predictions:
 
     def room() -> int:
         """Rows for each sample that may go to further checks."""
-        return _REPEATS if max_evals is None else max_evals // 2 - int(box.rows.max())
+        return (max_evals or sys.maxsize) // 2 - int(box.rows.max())
 
-    def found(outputs: Tensor, noise: Tensor, is_random: bool, seen: Tensor) -> Predictions:
-        rows = int(box.rows.max())
-        noise = noise.reshape(outputs.shape).to(outputs.device, torch.promote_types(outputs.dtype, torch.float32))
-        return Predictions(outputs, noise, is_random, rows, None if max_evals is None else max_evals - rows, seen)
-
+    random_state = torch.get_rng_state()
     outputs = box.predict(samples)
-    first, epsilon = _flat(outputs), _epsilon(outputs)
+    draws = not torch.equal(random_state, torch.get_rng_state())
+    first, rounding = _flat(outputs), _Rounding.of(outputs)
     refuse_non_finite(first.isnan() | first.isposinf() | first.isneginf().all(1, keepdim=True))
     if max_evals is not None and max_evals < _LEAST_EVALS:
-        return found(outputs, _last_bits(_size(first), epsilon), False, outputs.cpu())
+        rows = int(box.rows.max())
+        noise = _like(outputs, rounding.last_bits * _size(first))
+        return Predictions(outputs, noise, False, rows, max(max_evals - rows, 0), outputs.cpu())
 
-    calls = [first, _flat(box.predict(samples))]
-    if (_size(calls[1] - first) > max(_ROUNDING, 2 * epsilon) * _typical_size(first)).any():
-        calls += [_flat(box.predict(samples)) for _ in range(min(_REPEATS - 2, room() - 2))]
-    changes = (torch.stack(calls) - first).nan_to_num(0, 0, 0)
-    coarse = max(_COARSE_ROUNDING, 16 * epsilon)
-    if len(calls) == _REPEATS and _drifts(changes) and (changes[-1].abs() > coarse * _typical_size(first)).any():
-        raise UnfitModelError(
-            "forward_func is not random, but its outputs for the same inputs drift from call to call: it keeps a "
-            "state between calls, as some RNNs do. Reset that state in forward_func, before the model is called."
-        )
-
+    changes = _changes_in_repeats(box, first, rounding, room())
     again, replaced = _in_company(box, _replaced(box.batch))
     size = torch.maximum(_size(first), _size(_flat(replaced)))
+    typical, gap = _typical_size(size), _gap(first, again)
+    scatter = _SCATTER * changes.abs().max()
+    unexplained = gap - scatter - rounding.usual * typical
+    is_gross = bool((unexplained > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any())
+    if is_gross or unexplained.max() > _size(_flat(replaced) - first).max() / 10:
+        # In a call of the same size, a row meets the same kernels and the same seeded draws. Only its company differs.
+        by_company = is_gross
+        if room() >= 2:
+            by_company = bool(_gap(again, _in_company(box, box.batch.inputs)[0]).max() > scatter + gap.max() / 10)
+        if by_company or (is_gross and not draws):
+            raise _rows_mix(box)
+        if is_gross:  # it samples, and sets its seed in each call: the draws differ from row to row
+            copies = _flat(box.predict(samples.repeat_interleave(min(_REPEATS - 2, room()) or 1)))
+            copies = copies.reshape(len(first), -1, first.shape[1]).transpose(0, 1)
+            changes = (torch.cat([first[None], again[None], copies]) - first).nan_to_num(0, 0, 0)
+
+    seen = torch.cat([outputs.cpu(), replaced[(_flat(replaced) < torch.inf).all(1)]])
     spread = _DEVIATIONS * changes.std(0)
-    is_random = bool((spread > max(10 * _ROUNDING, 8 * epsilon) * _typical_size(size)).any())
-    gap = _gap(first, again)
-    unexplained = gap - (10 * spread.max() if is_random else spread) - max(_ROUNDING, 2 * epsilon) * _typical_size(size)
-    mixes = bool((unexplained > (coarse * _typical_size(size)).clamp(min=_ROUNDING / 10)).any())
-    if not mixes and unexplained.max() > _size(_flat(replaced) - first).max() / 10 and room() >= 2:
-        # Small beside the outputs, but large beside what the inputs do. A call of the same size has the same kernels.
-        mixes = bool(_gap(again, _in_company(box, box.batch.inputs)[0]).max() > spread.max() + gap.max() / 10)
-    if mixes:
+    if is_random := bool((spread > (4 * rounding.usual * typical).clamp(min=2 * _NEGLIGIBLE)).any()):
+        outputs = _like(outputs, first + changes.mean(0))
+    noise = _like(outputs, spread.maximum(rounding.last_bits * size).maximum(0 * gap if is_random else 2 * gap))
+
+    def check_large_call(sample: int, output: Tensor) -> None:
+        gap = _gap(first[sample], _flat(output[None])[0])
+        unexplained = gap - _SCATTER * changes.abs().max() - rounding.usual * typical
+        if (unexplained > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any():
+            raise _rows_mix(box)
+        if (unexplained > 0).any():
+            noise.copy_(noise.maximum(_like(noise, 2 * gap.expand_as(first))))
+
+    box.check_large_call = check_large_call
+    rows = int(box.rows.max())
+    return Predictions(outputs, noise, is_random, rows, None if max_evals is None else max_evals - rows - 1, seen)
+
+
+def _changes_in_repeats(box: BlackBox, first: Tensor, rounding: _Rounding, room: int) -> Tensor:
+    """(calls, samples, outputs): how the same call's outputs differ from the first's. Two calls, if they agree."""
+    samples, typical = torch.arange(len(first)), _typical_size(first)
+    calls = [first, _flat(box.predict(samples))]
+    if (_size(calls[1] - first) > rounding.usual * typical).any():
+        calls += [_flat(box.predict(samples)) for _ in range(min(_REPEATS - 2, room - 3))]
+    changes = (torch.stack(calls) - first).nan_to_num(0, 0, 0)
+    is_large = (changes[-1].abs() > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any()
+    if len(calls) == _REPEATS and is_large and _drifts(changes):
         raise UnfitModelError(
-            f"forward_func's output for a row of inputs {tuple(box.batch.inputs[0].shape)} depends on the other "
-            "rows in the call, as with an RNN that lacks batch_first=True, batch norm that was exported in training "
-            f"mode, or a seed that is set in each call. {ANY_ROWS}"
+            "forward_func's outputs for the same inputs drift from call to call, and not at random: it keeps a "
+            "state between calls, as some RNNs do. Reset that state in forward_func, before the model is called."
         )
-    seen = torch.cat(
-        [outputs.cpu(), replaced[~(replaced.isnan() | replaced.isposinf()).reshape(len(first), -1).any(1)]]
+    return changes
+
+
+def _rows_mix(box: BlackBox) -> UnfitModelError:
+    return UnfitModelError(
+        f"forward_func's output for a row of inputs {tuple(box.batch.inputs[0].shape)} depends on the other rows in "
+        "the call or on earlier calls, as with an RNN that lacks batch_first=True or keeps a state between calls, or "
+        f"batch norm that was traced or exported in training mode. {ANY_ROWS}"
     )
-    if is_random:
-        mean = (first + changes.mean(0)).reshape(outputs.shape)
-        outputs = mean.to(outputs.device, outputs.dtype if outputs.is_floating_point() else torch.float32)
-    noise = spread if is_random else torch.maximum(spread, 2 * gap)
-    return found(outputs, torch.maximum(noise, _last_bits(size, epsilon)), is_random, seen)
 
 
 def _in_company(box: BlackBox, company: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
@@ -199,7 +241,7 @@ def _extreme_rows(batch: Batch) -> list[Tensor]:
     rows = []
     for x, baseline, free, part in zip(batch.inputs, _replaced(batch), batch.maskable, batch.layout.parts, strict=True):
         if not x.is_floating_point():
-            rows.append(torch.cat([x] * _EXTREME_ROWS))
+            rows.append(x.repeat_interleave(_EXTREME_ROWS, 0))
             continue
         # Features of whole numbers among others may be category codes, which have no values beyond.
         grid = part.to_grid(x)
@@ -207,7 +249,8 @@ def _extreme_rows(batch: Batch) -> list[Tensor]:
         free = free & ~part.from_cells((whole & ~whole.all(1, keepdim=True)).expand_as(grid).flatten(1))
         signs = torch.randint(2, x.shape[1:], generator=torch.Generator().manual_seed(0), device="cpu").to(x) * 2 - 1
         along, across = 1000 * (x - baseline), 30 * signs * (1 + x.abs())
-        rows.append(torch.cat([torch.where(free, x + step, x) for step in (along, -along, across, -across)]))
+        moved = [torch.where(free, x + step, x) for step in (along, -along, across, -across)]
+        rows.append(torch.stack(moved, 1).flatten(0, 1))
     return rows
 
 
@@ -236,13 +279,9 @@ def _gap(first: Tensor, second: Tensor) -> Tensor:
     return torch.where(first == second, 0, (first - second).abs().nan_to_num(torch.inf, torch.inf))
 
 
-def _last_bits(size: Tensor, epsilon: float) -> Tensor:
-    """Half precision rounds once, at the end; wider sums round at every step."""
-    return size * (epsilon if epsilon > _ROUNDING else 4 * epsilon)
-
-
-def _epsilon(outputs: Tensor) -> float:
-    return torch.finfo(outputs.dtype).eps if outputs.is_floating_point() else 0.0
+def _like(outputs: Tensor, flat: Tensor) -> Tensor:
+    """Flat values in the shape of `outputs` and on its device, in float32 at least."""
+    return flat.reshape(outputs.shape).to(torch.promote_types(outputs.dtype, torch.float32)).to(outputs.device)
 
 
 def _lacks_batch_axis(box: BlackBox) -> bool:

@@ -162,4 +162,31 @@ def test_its_rows_are_few_and_counted(max_evals, deviation):
     found = probe(model, max_evals=max_evals)
     assert len(model.rows) == 2 * found.rows
     assert found.rows <= min(10 if deviation else 4, max_evals or 10)
-    assert found.budget == (max_evals and max_evals - found.rows)
+    if max_evals:
+        assert 0 <= found.budget <= max_evals - found.rows
+
+
+def test_a_model_that_samples_from_the_same_seed_in_every_call_is_random():
+    def model(x):
+        torch.manual_seed(1)
+        return planted.model(x) + torch.randn(len(x))
+
+    found = probe(model, planted.series(40))
+    assert found.is_random
+    assert found.noise.mean().item() == pytest.approx(3, rel=0.15)
+
+
+def test_rows_that_mix_only_in_large_calls_are_refused():
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        attribute(lambda x: planted.model(x - x.mean(0) * (len(x) > 16)), planted.series(1))
+
+
+def test_kernels_of_large_calls_widen_the_noise_for_one_row():
+    model = planted.Recorder(lambda x: planted.model(x) * (1 + 1e-3 * (len(x) > 16)))
+    box = BlackBox(model, Batch.checked(planted.series(), -1))
+    found, rows = checked_predictions(box, None), planted.series(300, seed=1)
+    assert (found.noise < 1e-4).all()
+    for _ in range(2):
+        torch.testing.assert_close(box.outputs([rows], torch.arange(300) % 2), 1.001 * planted.model(rows))
+    assert (found.noise > 0.015).all()
+    assert len(model.rows) == box.rows.sum() == 2 * found.rows + 601

@@ -200,8 +200,8 @@ def test_a_sample_gets_the_same_answer_in_any_batch():
     alone, together = cgs.explain(x[:1])[0], cgs.explain(x)[0]
     assert alone.output == together.output == Output("logits", -1)
     assert alone.mask.equal(together.mask)
-    assert settle(small_logit, x[:1], None, 60, **CLASSIFIER)[1].budget == 52
-    assert settle(small_logit, x, None, 60, **CLASSIFIER)[1].budget == 52
+    assert settle(small_logit, x[:1], None, 60, **CLASSIFIER)[1].budget == 51
+    assert settle(small_logit, x, None, 60, **CLASSIFIER)[1].budget == 51
 
 
 def test_a_multi_hot_target_explains_its_labels():
