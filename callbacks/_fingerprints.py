@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._inputs.tensor_bytes import tensor_bytes
 
 
 def fingerprint(values: Iterable[object]) -> str:
@@ -18,9 +19,8 @@ def fingerprint(values: Iterable[object]) -> str:
             value = value.tolist()
         if isinstance(value, Tensor):
             value = value.dequantize() if value.is_quantized else value.to_dense()
-            flat = torch.empty(value.numel(), dtype=value.dtype, device="cpu").copy_(value.detach().flatten())
             digest.update(f"{value.dtype}{tuple(value.shape)}".encode())
-            digest.update(flat.view(torch.uint8).numpy().data)
+            digest.update(tensor_bytes(value))
         else:
             digest.update(repr(value).encode())
     return digest.hexdigest()[:32]

@@ -1,43 +1,47 @@
 """Cut a loader into numbered parts that are the same in every process and every run."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils import data
 
+from captum_cgs._model.state import kept_random_state
+
 MAX_SIZE = 32  # a kill loses at most this many samples' work in each process
-_WHOLE_SET = (data.SequentialSampler, data.RandomSampler, data.WeightedRandomSampler, data.DistributedSampler)
 _KEPT_SETTINGS = ("collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
 
 
+def sampled_indices(loader: Any, seed: int) -> set[int]:
+    """What the loader's sampler picks, the same in every run. Nothing if the loader is a stream."""
+    if type(loader) is not data.DataLoader or not loader.batch_size or isinstance(loader.dataset, data.IterableDataset):
+        return set()
+    with kept_random_state([], seed), ExitStack() as undo:
+        if isinstance(generator := getattr(loader.sampler, "generator", None), torch.Generator):
+            undo.callback(generator.set_state, generator.get_state())
+        return set(map(int, loader.sampler))
+
+
 class Parts:
-    """A loader with indices is batched anew, in their order, and a process loads only its own parts.
+    """A loader with `indices` is batched anew, in their order, and a process loads only its own parts.
 
     Any other loader keeps its batches, and each process reads through all of them.
     """
 
-    def __init__(self, loader: Iterable[Any], size: int | None) -> None:
-        self._loader = loader
-        self._indices: Sequence[int] = ()
-        self.size: int | None = None
-        if (
-            type(loader) is data.DataLoader
-            and loader.batch_size
-            and not isinstance(loader.dataset, data.IterableDataset)
-        ):
-            whole = isinstance(loader.sampler, _WHOLE_SET)
-            self._indices = range(len(loader.dataset)) if whole else sorted(set(map(int, loader.sampler)))  # type: ignore[arg-type]
-            self.size = size or min(loader.batch_size, MAX_SIZE)
+    def __init__(self, loader: Any, indices: Iterable[int], size: int | None) -> None:
+        self._loader, self._indices = loader, sorted(indices)
+        self.size: int | None = (size or min(loader.batch_size, MAX_SIZE)) if self._indices else None
 
     def batches(self, wanted: Callable[[int], bool]) -> Iterator[tuple[int, Any]]:
         loader, size = self._loader, self.size
-        if size is None or not isinstance(loader, data.DataLoader):
+        if size is None:
             return ((number, batch) for number, batch in enumerate(loader) if wanted(number))
         numbers = list(filter(wanted, range(-(-len(self._indices) // size))))
         own = data.DataLoader(
             loader.dataset,
-            batch_sampler=[list(self._indices[number * size : (number + 1) * size]) for number in numbers],
+            batch_sampler=[self._indices[number * size : (number + 1) * size] for number in numbers],
             **{name: getattr(loader, name) for name in _KEPT_SETTINGS},
         )
         return zip(numbers, own, strict=True)

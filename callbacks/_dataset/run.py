@@ -1,9 +1,9 @@
 """Explain every sample of a data set, on Lightning's engine."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning.pytorch import Trainer
@@ -53,11 +53,13 @@ def explain_dataset(
 
     Args:
         model: A module, a LightningModule or a function.
-        loader: A DataLoader. Its shuffling and `drop_last` are ignored.
-        folder: Where the shards go. All processes must see it.
+        loader: A DataLoader. Its sampler picks the samples; their order and `drop_last` are ignored.
+        folder: Where the shards go, as a path or a URL. All processes must see it.
         trainer_settings: For Lightning's Trainer, such as `devices`, `num_nodes` or `precision`.
     """
     from captum_cgs.storage import load_explanations  # needs pyarrow, which is an extra
+    from captum_cgs.storage._claims import Claim, remove_leftovers
+    from captum_cgs.storage._files import Location
 
     from .predictor import Predictor, ShardWriter
 
@@ -66,7 +68,8 @@ def explain_dataset(
             f"model is of type {type(model).__name__}; expected a module or a function, or set forward_func."
         )
     check_loader(loader)
-    if (path := Path(folder).absolute()).exists() and not path.is_dir():
+    location = Location.checked("folder", folder)
+    if location.fs.isfile(location.path):
         raise NotADirectoryError(f"folder is {str(folder)!r}, which is a file; expected a folder, new or old.")
     settings = Settings.checked(
         time_dim=time_dim,
@@ -83,11 +86,16 @@ def explain_dataset(
     accelerator = "cpu" if module is None else "auto"  # Lightning cannot move what a function hides
     given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
     others = given.pop("callbacks", None) or []
-    with kept_random_state([]):
+    with kept_random_state([]), warnings.catch_warnings(), ExitStack() as stack:
+        warnings.filterwarnings("ignore", ".*`_Steps`")  # Lightning finds no indices in them, and perhaps no step
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
-        with _lent(module, trainer):
-            trainer.predict(Predictor(model, explainer, loader, path), return_predictions=False)
-    return load_explanations(path)
+        stack.enter_context(_lent(module, trainer))
+        stack.callback((claim := Claim(location)).drop)
+        trainer.predict(Predictor(model, explainer, loader, claim), return_predictions=False)
+    stored = load_explanations(folder)
+    if trainer.is_global_zero and not stored.missing:
+        remove_leftovers(location)
+    return stored
 
 
 @contextmanager
@@ -98,6 +106,7 @@ def _lent(module: nn.Module | None, trainer: Trainer) -> Iterator[None]:
             for weight in each.parameters(recurse=False):
                 for tensor in (weight,) if weight.grad is None else (weight.grad, weight):
                     undo.callback(setattr, tensor, "data", tensor.data)
+            undo.callback(each._modules.update, dict(each._modules))  # configure_model may replace layers
             undo.callback(each._buffers.update, dict(each._buffers))
             if "_trainer" in (fields := vars(each)):
                 undo.callback(fields.update, {key: fields[key] for key in ("_trainer", "_device", "_dtype")})

@@ -1,95 +1,139 @@
 """Explanations as rows of an Arrow table. docs/format.md describes the columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from captum_cgs._inputs.batch import as_tuple, mask_dtype
-from captum_cgs._inputs.layout import Layout, Part
+from captum_cgs._inputs.layout import Layout
+from captum_cgs._inputs.tensor_bytes import tensor_bytes
+from captum_cgs._objectives.output import Output
 from captum_cgs._results.explanation import Explanation, Strip
 
-VERSION = 1
 
-_TENSOR = pa.struct({"dtype": pa.string(), "shape": pa.list_(pa.int64()), "data": pa.large_binary()})
-_STRIP = pa.struct(
-    {"feature": pa.int64(), "name": pa.string(), "start": pa.int64(), "stop": pa.int64(), "effect": pa.float64()}
+class _Column(NamedTuple):
+    """How a field is stored. None is stored as null, past both functions."""
+
+    type: pa.DataType
+    pack: Callable[[Any], Any] = lambda value: value
+    unpack: Callable[[Any], Any] = lambda value: value
+
+    def packed(self, value: Any) -> Any:
+        return None if value is None else self.pack(value)
+
+    def unpacked(self, value: Any) -> Any:
+        return None if value is None else self.unpack(value)
+
+
+def _tuple_of(item: _Column) -> _Column:
+    return _Column(
+        pa.list_(item.type),
+        lambda values: list(map(item.packed, as_tuple(values))),
+        lambda values: tuple(map(item.unpacked, values)),
+    )
+
+
+def _record(kind: type, /, **fields: _Column) -> _Column:
+    return _Column(pa.struct({name: each.type for name, each in fields.items()}), asdict, lambda row: kind(**row))
+
+
+def _pack_tensor(tensor: Tensor) -> dict[str, Any]:
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return {"dtype": dtype, "shape": list(tensor.shape), "data": tensor_bytes(tensor)}
+
+
+def _unpack_tensor(packed: dict[str, Any]) -> Tensor:
+    return torch.frombuffer(bytearray(packed["data"]), dtype=getattr(torch, packed["dtype"])).view(packed["shape"])
+
+
+def _pack_array(array: NDArray[Any]) -> dict[str, Any]:
+    return {"dtype": array.dtype.str, "shape": list(array.shape), "data": array.tobytes()}
+
+
+def _unpack_array(packed: dict[str, Any]) -> NDArray[Any]:
+    return np.frombuffer(bytearray(packed["data"]), packed["dtype"]).reshape(packed["shape"])
+
+
+_INT, _FLOAT, _TEXT = _Column(pa.int64()), _Column(pa.float64()), _Column(pa.string())
+_PACKED = pa.struct({"dtype": pa.string(), "shape": pa.list_(pa.int64()), "data": pa.large_binary()})
+_TENSOR = _Column(_PACKED, _pack_tensor, _unpack_tensor)
+_STRIP = _record(
+    Strip, feature=_INT, name=_TEXT, start=_INT, stop=_INT, effect=_FLOAT, contribution=_FLOAT, recurrence=_FLOAT
 )
-_PLAIN = {
-    "sample": pa.int64(),
-    "label": pa.string(),
-    "objective": pa.string(),
-    "score": pa.float64(),
-    "summary": pa.string(),
-    "rows": pa.int64(),
-    "history": pa.list_(pa.float64()),
-    "feature_names": pa.list_(pa.string()),
-    "class_names": pa.list_(pa.string()),
-    "time_dims": pa.list_(pa.int64()),
+_FIELDS = {
+    "sample": _INT,  # first, where a reader of the footer finds its range
+    "label": _TEXT,
+    "strips": _tuple_of(_STRIP),
+    "against": _tuple_of(_STRIP),
+    "quantity": _TEXT,
+    "target": _INT,
+    "value": _FLOAT,
+    "reference": _FLOAT,
+    "rest": _FLOAT,
+    "objective": _TEXT,
+    "score": _FLOAT,
+    "history": _tuple_of(_FLOAT),
+    "rows": _INT,
+    "repeats": _INT,
+    "output": _record(Output, kind=_TEXT, class_axis=_INT),
+    "prediction": _TENSOR,
+    "masked_prediction": _TENSOR,
+    "reference_prediction": _TENSOR,
+    "inputs": _tuple_of(_TENSOR),
+    "baselines": _tuple_of(_TENSOR),
+    "baseline": _TEXT,
+    "draws": _tuple_of(_INT),
+    "time_dims": _tuple_of(_INT),
+    "times": _tuple_of(_Column(_PACKED, _pack_array, _unpack_array)),
+    "feature_names": _tuple_of(_TEXT),
+    "units": _tuple_of(_TEXT),
+    "class_names": _tuple_of(_TEXT),
+    "output_name": _TEXT,
+    "output_unit": _TEXT,
 }
-SCHEMA = pa.schema(
-    {
-        **_PLAIN,
-        "strips": pa.list_(_STRIP),
-        "prediction": _TENSOR,
-        "masked_prediction": _TENSOR,
-        "inputs": pa.list_(_TENSOR),
-        "baselines": pa.list_(_TENSOR),
-        "is_tuple": pa.bool_(),
-    }
+_SCHEMA = pa.schema(
+    {name: each.type for name, each in _FIELDS.items()} | {"is_tuple": pa.bool_(), "summary": _TEXT.type}
 )
 
 
 def to_table(explanations: Sequence[Explanation]) -> pa.Table:
-    return pa.Table.from_pylist([_to_row(why) for why in explanations], SCHEMA)
+    rows = [
+        {name: column.packed(getattr(why, name)) for name, column in _FIELDS.items()}
+        | {"is_tuple": isinstance(why.inputs, tuple), "summary": why.summary}
+        for why in explanations
+    ]
+    return pa.Table.from_pylist(rows, _SCHEMA)
 
 
-def from_table(table: pa.Table) -> list[Explanation]:
-    return [_from_row(row) for row in table.to_pylist()]
+def from_table(table: pa.Table, version: int) -> list[Explanation]:
+    read = _fields_of_version_1 if version == 1 else _fields
+    return [_explanation(read(row), row["is_tuple"]) for row in table.to_pylist()]
 
 
-def _to_row(why: Explanation) -> dict[str, Any]:
-    return {name: getattr(why, name) for name in _PLAIN} | {
-        "strips": [asdict(strip) for strip in why.strips],
-        "prediction": _packed(why.prediction),
-        "masked_prediction": _packed(why.masked_prediction),
-        "inputs": [_packed(tensor) for tensor in as_tuple(why.inputs)],
-        "baselines": [_packed(tensor) for tensor in as_tuple(why.baselines)],
-        "is_tuple": isinstance(why.inputs, tuple),
-    }
+def _fields(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: column.unpacked(row[name]) for name, column in _FIELDS.items()}
 
 
-def _from_row(row: dict[str, Any]) -> Explanation:
-    inputs, baselines = (tuple(map(_unpacked, row[name])) for name in ("inputs", "baselines"))
-    strips = tuple(Strip(**strip) for strip in row["strips"])
-    layout = Layout(tuple(Part(tuple(x.shape), axis) for x, axis in zip(inputs, row["time_dims"], strict=True)))
+def _fields_of_version_1(row: dict[str, Any]) -> dict[str, Any]:
+    """What it did not measure keeps its empty default."""
+    fields = {name: column.unpacked(row[name]) for name, column in _FIELDS.items() if name in row}
+    baseline = "given" if any(tensor.any() for tensor in fields["baselines"]) else "zero"
+    return fields | {"baseline": baseline, "stored_summary": row["summary"]}
+
+
+def _explanation(fields: dict[str, Any], is_tuple: bool) -> Explanation:
+    layout = Layout.of_sample(fields["inputs"], fields["time_dims"])
     cells = torch.zeros(1, layout.cells, dtype=torch.bool)
-    for strip in strips:
+    for strip in fields["strips"]:
         cells.numpy()[0, layout.first_cells[strip.feature] :][strip.start : strip.stop] = True
-    masks = tuple(
-        mask[0].to(mask_dtype(x)).contiguous() for mask, x in zip(layout.unflatten(cells), inputs, strict=True)
-    )
-    plain: dict[str, Any] = {name: tuple(row[name]) if isinstance(row[name], list) else row[name] for name in _PLAIN}
-    plain["stored_summary"] = plain.pop("summary")
-    return Explanation(
-        mask=masks if row["is_tuple"] else masks[0],
-        inputs=inputs if row["is_tuple"] else inputs[0],
-        baselines=baselines if row["is_tuple"] else baselines[0],
-        strips=strips,
-        prediction=_unpacked(row["prediction"]),
-        masked_prediction=_unpacked(row["masked_prediction"]),
-        **plain,
-    )
-
-
-def _packed(tensor: Tensor) -> dict[str, Any]:
-    flat = tensor.flatten().clone(memory_format=torch.contiguous_format)
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    return {"dtype": dtype, "shape": list(tensor.shape), "data": flat.view(torch.uint8).numpy().tobytes()}
-
-
-def _unpacked(packed: dict[str, Any]) -> Tensor:
-    return torch.frombuffer(bytearray(packed["data"]), dtype=getattr(torch, packed["dtype"])).view(packed["shape"])
+    pairs = zip(layout.unflatten(cells), fields["inputs"], strict=True)
+    fields["mask"] = tuple(mask[0].to(mask_dtype(inputs)).contiguous() for mask, inputs in pairs)
+    if not is_tuple:
+        fields |= {name: fields[name][0] for name in ("mask", "inputs", "baselines")}
+    return Explanation(**fields)

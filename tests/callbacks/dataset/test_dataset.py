@@ -1,203 +1,202 @@
-"""Data-set runs in one process. test_processes.py has those with two, and the kill."""
+"""What a data-set run explains, in one process. test_folders.py has resumes, and test_processes.py more processes."""
 
 import copy
-import errno
-import os
 import random
-import shutil
 
-import lightning.pytorch
+import lightning.pytorch as L
 import planted
 import pytest
 import pytorch_lightning
 import torch
-from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, TensorDataset
-from training import Steps, loader
+from dataset_runs import contents, labelled, run
+from torch.utils import data
+from torch.utils.data import DataLoader, TensorDataset
 
 from captum_cgs import CGSMaskAttribution, PerSample
-from captum_cgs.callbacks import explain_dataset
-from captum_cgs.storage import load_explanations
+from captum_cgs.baselines import Background
 
 
-def run(folder, model=planted.classifier, data=None, **settings):
-    defaults = {"time_dim": -1, "max_evals": 120, "accelerator": "cpu", "enable_progress_bar": False}
-    return explain_dataset(model, loader(7, 3) if data is None else data, folder, **defaults | settings)
+class Stream(data.IterableDataset):
+    def __init__(self, series):
+        self.series = series
 
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-class Stream(IterableDataset):
     def __iter__(self):
-        return iter(planted.series(7))
+        return iter(self.series)
 
 
 def test_each_sample_gets_the_explanation_that_it_would_get_alone(tmp_path):
-    net = planted.network()
-    found = run(tmp_path, net, loader(7, 3, shuffle=True, drop_last=True), class_names=list("abcd"))
-    cgs = CGSMaskAttribution(net, time_dim=-1, objective="cross_entropy", max_evals=120)
-    expected = [why for part in planted.series(7).split(3) for why in cgs.explain(part)]
+    net, names = planted.network(), list("abcd")
+    found = run(tmp_path, net, labelled(7, 3, shuffle=True, drop_last=True), class_names=names)
+    cgs = CGSMaskAttribution(net, time_dim=-1, max_evals=120)
+    expected = [why for part in planted.series(7).split(3) for why in cgs.explain(part, 0, class_names=names)]
     assert [(why.sample, why.label) for why in found] == list(enumerate("abcabca"))
     assert [why.strips for why in found] == [why.strips for why in expected]
 
 
 @pytest.mark.parametrize(
-    ("data", "samples"),
+    ("loader", "samples"),
     [
-        (DataLoader(Stream(), 3), range(7)),
+        (DataLoader(Stream(planted.series(7)), 3), range(7)),
         (list(planted.series(7).split(4)), range(7)),
         (DataLoader(planted.series(7), batch_sampler=[[0, 1, 2, 3], [4], [5, 6]]), range(7)),
-        (DataLoader(planted.series(7), 2, sampler=SubsetRandomSampler([6, 1, 4])), [1, 4, 6]),
+        (DataLoader(planted.series(7), 2, sampler=data.SubsetRandomSampler([6, 1, 4])), [1, 4, 6]),
         (DataLoader(planted.series(7), 100, num_workers=1), range(7)),
     ],
 )
-def test_loaders_of_every_kind(tmp_path, data, samples):
-    found = run(tmp_path, planted.model, data)
+def test_loaders_of_every_kind(tmp_path, loader, samples):
+    found = run(tmp_path, planted.model, loader, max_evals=None)
     assert [why.sample for why in found] == list(samples)
     assert torch.equal(torch.stack([why.inputs for why in found]), planted.series(7)[list(samples)])
     assert torch.equal(torch.stack([why.mask for why in found]), planted.truth(len(samples)))
 
 
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        data.SequentialSampler(range(4)),
+        data.RandomSampler(range(16), num_samples=4, generator=torch.Generator().manual_seed(1)),
+        data.WeightedRandomSampler([0, 0, 0, 1] * 4, 4, replacement=False),
+        data.DistributedSampler(range(16), num_replicas=4, rank=1),
+    ],
+    ids=lambda sampler: type(sampler).__name__,
+)
+def test_a_sampler_picks_the_samples_that_it_picks_in_predict(tmp_path, sampler):
+    class Echo(L.LightningModule):
+        def forward(self, batch):
+            return batch
+
+    found = run(tmp_path, loader=DataLoader(planted.series(16), 3, sampler=sampler), max_evals=5)
+    trainer = L.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    picked = torch.cat(trainer.predict(Echo(), DataLoader(range(16), 3, sampler=sampler)))
+    assert [why.sample for why in found] == sorted(picked.tolist())
+    assert len(found) == 4
+
+
+def test_an_unseeded_sampler_picks_the_same_samples_again(tmp_path):
+    loader = DataLoader(planted.series(16), 3, sampler=data.RandomSampler(range(16), num_samples=4))
+    first = [why.sample for why in run(tmp_path, loader=loader, max_evals=5)]
+    torch.rand(1)
+    assert [why.sample for why in run(tmp_path, loader=loader, max_evals=5)] == first
+
+
+def test_the_data_are_their_own_baseline_for_any_batches_and_after_a_resume(tmp_path):
+    series = planted.series(20) + 80
+    series[3, 1, 10:20] += 30
+    loaders = {"small": DataLoader(series, 3), "large": DataLoader(series, 32), "stream": DataLoader(Stream(series), 7)}
+    found = {name: run(tmp_path / name, planted.model, loaders[name], baselines=None, max_evals=5) for name in loaders}
+    (tmp_path / "small" / "shard-0000001.parquet").unlink()
+    found["small"] = run(tmp_path / "small", planted.model, loaders["large"], baselines=None, max_evals=5)
+    draws = list(found["large"][0].draws)
+    assert len(set(draws)) == 16
+    for why in (why for each in found.values() for why in each):
+        assert (why.baseline, list(why.draws)) == ("background", draws)
+        torch.testing.assert_close(why.baselines, series[draws].mean(0))
+
+
+def test_the_default_baseline_shows_a_level(tmp_path):
+    series = planted.series(6) + 80
+    series[3, 1] += 30  # a whole feature is high, which its own median would hide
+    why = run(tmp_path, planted.model, DataLoader(series, 6), baselines=None, max_evals=None)[3]
+    assert torch.equal(why.mask, planted.truth()[0])
+    alone = CGSMaskAttribution(planted.model, time_dim=-1).explain(series[3:4], Background(series[list(why.draws)]))
+    assert why.strips[0].effect == pytest.approx(alone[0].strips[0].effect, rel=1e-3)
+
+
+def test_a_lone_sample_is_not_its_own_baseline(tmp_path):
+    (why,) = run(tmp_path, planted.model, [planted.series(1)], baselines=None, max_evals=None)
+    assert (why.baseline, why.draws) == ("zero", ())
+    assert torch.equal(why.mask, planted.truth()[0])
+
+
 def test_dict_batches_with_further_arguments(tmp_path):
-    data = DataLoader([{"x": x, "feature": i % 3} for i, x in enumerate(planted.series(4))], 2)
     found = run(
         tmp_path,
         lambda x, extra: x[torch.arange(len(x)), extra["feature"], :5].sum(1),
-        data,
+        DataLoader([{"x": x, "feature": i % 3} for i, x in enumerate(planted.series(4))], 2),
         batch_to_inputs=lambda batch: {"inputs": batch["x"], "additional_forward_args": PerSample(batch)},
+        max_evals=None,
     )
     assert [str(why.strips[0]) for why in found] == [f"feature {i % 3}, steps 0-4" for i in range(4)]
 
 
-def test_after_a_full_disk_it_does_only_what_is_missing(tmp_path, monkeypatch):
-    def fail_after_one(descriptor):
-        if list(tmp_path.glob("*.parquet")):
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fail_after_one)
-        with pytest.raises(OSError, match="No space"):
-            run(tmp_path)
-    assert list(before := contents(tmp_path)) == ["shard-0000000.parquet"]
-    with pytest.warns(UserWarning, match="3 of 7 samples"):
-        assert load_explanations(tmp_path).missing == 4
-
-    (tmp_path / ".shard-0000001.parquet.abc.draft").write_text("half")
-    model = planted.Recorder(planted.classifier)
-    found = run(tmp_path, model, loader(7, 5))  # another batch size too
-    assert [why.sample for why in found] == list(range(7))
-    assert len(model.rows) - sum(why.rows for why in found[3:]) < 10
-    assert before.items() <= contents(tmp_path).items()
-    assert len(contents(tmp_path)) == 3
-
-
-def nudged():
-    net = planted.network()
-    net[0].weight.data[0, 0, 0] += 1e-6
-    return net
-
-
-def last_sample_changed():
-    data = loader(7, 3)
-    data.dataset.tensors[0][6, 0, 0] += 1
-    return data
-
-
-@pytest.fixture(scope="module")
-def unfinished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unfinished")
-    run(folder, planted.network(), max_evals=10)
-    (folder / "shard-0000000.parquet").unlink()
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"area": 0.2}, "other settings: area was 0.1 and is now 0.2"),
-        ({"search": "paper"}, "other settings: search"),
-        ({"feature_names": list("abc")}, "other settings: feature_names"),
-        ({"baselines": 1.0}, "other data"),
-        ({"data": loader(8, 3)}, "other data: 7 samples"),
-        ({"data": last_sample_changed()}, "other data"),
-        ({"model": nudged()}, "another model: the weights"),
-        ({"model": lambda x, net=nudged(): net(x)}, "another model: the weights"),  # noqa: B008
-        ({"forward_func": lambda net, x: 2 * net(x)}, "another model: the outputs"),
-    ],
-)
-def test_a_folder_from_another_run_is_refused_and_left_alone(unfinished, change, message):
-    before = contents(unfinished)
-    with pytest.raises(ValueError, match=message):
-        run(unfinished, **{"model": planted.network(), "max_evals": 10} | change)
-    assert contents(unfinished) == before
-
-
-def test_objectives_of_one_name_are_told_apart(tmp_path):
-    def weighted(weight):
-        return lambda original, perturbed: weight * (original - perturbed)[:, 0]
-
-    for _ in range(2):
-        run(tmp_path, objective=weighted(1), max_evals=5)
-    with pytest.raises(ValueError, match="other settings: objective"):
-        run(tmp_path, objective=weighted(-1), max_evals=5)
-
-
-def test_a_shard_from_elsewhere_is_named(tmp_path, unfinished):
-    run(tmp_path, max_evals=5)
-    shutil.copy(unfinished / "shard-0000002.parquet", tmp_path)
-    with pytest.raises(ValueError, match=r"shard-0000002\.parquet is from another run"):
-        load_explanations(tmp_path)
-
-
-@pytest.mark.parametrize("namespace", [lightning.pytorch, pytorch_lightning])
+@pytest.mark.parametrize("namespace", [L, pytorch_lightning])
 def test_batch_hooks_run_and_the_model_and_random_state_stay(tmp_path, namespace):
-    class Shifting(Steps, namespace.LightningModule):
+    class Shifting(namespace.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = planted.network().train()
+
+        def forward(self, x):
+            return self.net(x)
+
         def on_after_batch_transfer(self, batch, dataloader_idx):
             return batch[0] + self.trainer.predicting, batch[1]
 
     model = Shifting()
     model(planted.series()).sum().backward()
-    weights, gradient = copy.deepcopy(model.state_dict()), model.head.weight.grad.clone()
+    weights, gradient = copy.deepcopy(model.state_dict()), model.net[-1].weight.grad.clone()
     states = torch.get_rng_state(), random.getstate()
     found = run(tmp_path, model, precision="bf16-true", max_evals=20)
     assert torch.equal(found[0].inputs, planted.series(7)[0].bfloat16() + 1)
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
-    torch.testing.assert_close(model.head.weight.grad, gradient, rtol=0, atol=0)
-    assert (model.drop.training, model._trainer, model.dtype) == (True, None, torch.float32)
+    torch.testing.assert_close(model.net[-1].weight.grad, gradient, rtol=0, atol=0)
+    assert (model.net[3].training, model._trainer, model.dtype) == (True, None, torch.float32)
     assert torch.equal(torch.get_rng_state(), states[0])
     assert random.getstate() == states[1]
 
 
+def built_in(hook, namespace=L, *, again=False):
+    def build(self, stage=None):
+        if again or not hasattr(self, "net"):
+            self.net = planted.network()
+
+    return type("Late", (namespace.LightningModule,), {hook: build, "forward": lambda self, x: self.net(x)})()
+
+
+@pytest.mark.parametrize("namespace", [L, pytorch_lightning])
+@pytest.mark.parametrize("hook", ["configure_model", "setup"])
+def test_layers_that_a_hook_builds(tmp_path, hook, namespace):
+    found = run(tmp_path, built_in(hook, namespace), max_evals=5)
+    torch.testing.assert_close(torch.stack([why.prediction for why in found]), planted.network()(planted.series(7)))
+
+
+def test_a_hook_that_builds_layers_anew_does_not_replace_trained_ones(tmp_path):
+    trained, in_setup, in_configure = (
+        planted.network(seed=1),
+        built_in("setup", again=True),
+        built_in("configure_model", again=True),
+    )
+    in_setup.net = in_configure.net = trained
+    with pytest.raises(ValueError, match="configure_model replaced layers"):
+        run(tmp_path, in_configure)
+    torch.testing.assert_close(run(tmp_path, in_setup, max_evals=5)[0].prediction, trained(planted.series(7))[0])
+    assert in_setup.net is in_configure.net is trained
+
+
 def test_a_sample_that_the_model_cannot_take_is_named_before_any_search(tmp_path):
-    data = loader(7, 3)
-    data.dataset.tensors[0][5, 1, 12] = torch.nan
+    loader = labelled(7, 3)
+    loader.dataset.tensors[0][5, 1, 12] = torch.nan
     with pytest.raises(ValueError, match=r"NaN .* sample 5\."):
-        run(tmp_path, data=data)
+        run(tmp_path, loader=loader)
     assert not contents(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("data", "message"),
+    ("loader", "message"),
     [
         (TensorDataset(planted.series()), "expected a DataLoader"),
         (iter([planted.series()]), "more than once"),
         ([], "loader is empty"),
+        (DataLoader([], 2), "loader is empty"),
         (DataLoader(range(4), 2, collate_fn=lambda rows: torch.rand(len(rows), 3, 40)), "other data each time"),
     ],
 )
-def test_bad_loaders(tmp_path, data, message):
+def test_bad_loaders(tmp_path, loader, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        run(tmp_path, data=data)
+        run(tmp_path, loader=loader)
     assert not contents(tmp_path)
 
 
 def test_it_has_a_progress_bar(tmp_path, capsys):
     run(tmp_path, max_evals=5, enable_progress_bar=True)
     assert "3/3" in capsys.readouterr().out
-
-
-def test_functions_that_agree_on_whole_samples_are_told_apart(tmp_path):
-    run(tmp_path, lambda x: (x[:, 0].mean(1) > 1).float(), max_evals=5)
-    with pytest.raises(ValueError, match="another model: the outputs"):
-        run(tmp_path, lambda x: (x[:, 2].mean(1) > 1).float(), max_evals=5)

@@ -1,0 +1,98 @@
+"""Read the data once before any search: count them, take their fingerprint, and draw the default baseline."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from lightning.pytorch import Trainer
+from torch import Tensor
+
+from captum_cgs._inputs.foreign import tree_leaves
+from captum_cgs._model.probe import NonFiniteOutputError
+
+from .._donors import Donors
+from .._explainer import Explainer
+from .._fingerprints import fingerprint, sample_keys
+from .._processes import in_all
+from .._samples import Samples
+from .parts import Parts
+
+
+class _Share(NamedTuple):
+    """What one process found."""
+
+    parts: dict[int, tuple[int, str]]  # size and fingerprint, by number
+    donors: Donors
+    places: dict[str, tuple[int, int]]  # each donor's first part and row
+
+
+class Stock:
+    """What the data held. Every process knows all of it, though each reads only its share."""
+
+    def __init__(self, parts: Parts, read: Callable[[Any], Samples]) -> None:
+        self.parts, self._read = parts, read
+        self.draws: list[int] = []  # the samples in the default baseline
+
+    def __len__(self) -> int:
+        return len(self._fingerprints)
+
+    def take(self, trainer: Trainer, model: Callable[..., Any], explainer: Explainer, try_model: bool) -> Explainer:
+        """Returns `explainer`, settled on the data."""
+        if len(set(in_all(trainer, self._read_first))) > 1:
+            raise ValueError(
+                "loader gives each process other data. Give all of them the whole data set, in one order and "
+                "without augmentation; explain_dataset shares it out."
+            )
+        explainer = explainer.settled(trainer, model, self.first)
+        shares = in_all(trainer, lambda: self._read_share(trainer, model, explainer, try_model))
+        found = sorted(part for share in shares for part in share.parts.items())
+        sizes, self._fingerprints = zip(*(part for _, part in found), strict=True)
+        self._starts = [0, *accumulate(sizes)]
+        self.samples = self._starts[-1]
+        self.fingerprint = fingerprint([*self._fingerprints, *self.parts.sample_numbers(0, self.samples)])
+
+        explainer = explainer.with_donors([share.donors for share in shares], self.first)
+        for key in () if explainer.donors is None else explainer.donors.keys:
+            number, row = min(share.places[key] for share in shares if key in share.places)
+            self.draws += self.parts.sample_numbers(self._starts[number] + row, 1)
+        return explainer
+
+    def recognise(self, number: int, samples: Samples) -> Sequence[int]:
+        """The indices in the data set of a part's samples, which must be as they were."""
+        if _fingerprint(samples) != self._fingerprints[number]:
+            raise ValueError(
+                "loader gives other data each time that it is read, so its samples cannot be told apart. "
+                "Turn off its augmentation, and for an IterableDataset or a batch_sampler its shuffling."
+            )
+        return self.parts.sample_numbers(self._starts[number], len(samples))
+
+    def _read_first(self) -> str:
+        for _, batch in self.parts.batches(lambda number: number == 0):
+            self.first = self._read(batch)
+            return _fingerprint(self.first)
+        raise ValueError("loader is empty; expected at least one sample.")
+
+    def _read_share(self, trainer: Trainer, model: Callable[..., Any], explainer: Explainer, try_model: bool) -> _Share:
+        parts, donors, places = {}, Donors(), dict[str, tuple[int, int]]()
+        for number, batch in self.parts.batches(lambda number: number % trainer.world_size == trainer.global_rank):
+            samples = self._read(batch)
+            parts[number], keys = (len(samples), _fingerprint(samples)), sample_keys(samples.batch)
+            donors.offer(samples, keys)
+            places = {key: places.get(key) or (number, keys.index(key)) for key in donors.keys}
+            if try_model:  # now, as mending a sample later would make this another data set
+                try:
+                    explainer.predict(trainer, model, samples)
+                except NonFiniteOutputError as error:
+                    raise NonFiniteOutputError(self.parts.name_of(number, int(error.sample))) from None
+        return _Share(parts, donors, places)
+
+
+def _fingerprint(samples: Samples) -> str:
+    batch = samples.batch
+    extra = tree_leaves(batch.extra_args.for_call(torch.arange(len(batch))))
+    # Other objects print their address, which changes from run to run.
+    plain = [value for value in extra if isinstance(value, Tensor | np.ndarray | str | int | float)]
+    tensors = *batch.inputs, *batch.baselines.values, *batch.baselines.drawn, *batch.maskable, *(batch.groups or ())
+    return fingerprint([*tensors, *plain, samples.labels, samples.target, samples.has_baselines])
