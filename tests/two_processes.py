@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import planted
+import pytest
 import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader, TensorDataset
@@ -14,6 +15,8 @@ from training import Model, loader, trainer
 
 from captum_cgs.callbacks import CGSMaskCallback, explain_dataset
 from captum_cgs.metrics import MaskDiscreteness
+
+QUIET = {"accelerator": "cpu", "enable_progress_bar": False}
 
 
 class Reporting(Model):
@@ -29,12 +32,25 @@ def watch(folder, strategy, samples):
     run.fit(Reporting(), loader(), loader(5, 2))
 
 
-def explain(folder, devices, strategy="auto", die_at=0):
-    """Explain 11 samples, and note the calls of each process. With `die_at`, a process kills itself there."""
-    data = DataLoader(TensorDataset(planted.series(11), torch.arange(11) % 3), batch_size=2, shuffle=True)
-    settings = {"devices": int(devices), "strategy": strategy, "accelerator": "cpu", "enable_progress_bar": False}
-    found = explain_dataset(Counting(folder, int(die_at)), data, folder, time_dim=-1, max_evals=60, **settings)
-    assert len(found) == 11
+def explain(folder, devices, strategy="auto", die_at=0, nodes=1):
+    """Explain 21 samples, and note the calls of each process. With `die_at`, a process kills itself there."""
+    data = DataLoader(TensorDataset(planted.series(21), torch.arange(21) % 3), batch_size=4, shuffle=True)
+    settings = {"devices": int(devices), "num_nodes": int(nodes), "strategy": strategy, **QUIET}
+    found = explain_dataset(Counting(folder, int(die_at)), data, folder, time_dim=-1, max_evals=150, **settings)
+    assert len(found) == 21
+
+
+def explain_on_nodes(folder):
+    """Runs that cannot work are refused on each node, and leave both able to go on."""
+    rank, series = int(os.environ["RANK"]), planted.series(4)
+    for model, data, place, message in [
+        (planted.model, list(series[rank::2].split(1)), folder, "gives each process other data"),
+        (lambda x: planted.model(x) + rank, [series], folder, "Another process of this run has another model"),
+        (planted.model, [series], "memory://masks", "a folder that all processes and nodes share"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            explain_dataset(model, data, place, time_dim=-1, devices=1, num_nodes=2, **QUIET)
+    explain(folder, 1, nodes=2)
 
 
 class Counting(torch.nn.Module):
