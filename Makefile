@@ -6,6 +6,7 @@ OLDEST_PYTHON ?= python3.10
 OLDEST ?= .venv-oldest
 RUN = $(VENV)/bin/python
 INSTALL = $(RUN) -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+TRY_INSTALL = PYTHONPATH=tests $(RUN) .ci/try_install.py
 OLDEST_PIP = $(OLDEST)/bin/python -m pip --disable-pip-version-check
 
 .PHONY: demo test lint examples chronos benchmarks wheel clean-install oldest
@@ -34,11 +35,11 @@ benchmarks: $(VENV)/has-benchmarks  ## make benchmarks NAME=real ARGS="path/to/f
 	$(RUN) -m benchmarks.$(or $(NAME),real) $(ARGS)
 
 wheel: $(VENV)/has-dev  ## try a built wheel outside the checkout, on the dependencies in $(VENV)
-	$(RUN) .ci/try_install.py wheel --borrow-dependencies
+	$(TRY_INSTALL) wheel --borrow-dependencies
 
 clean-install: $(VENV)/has-dev  ## try a wheel and a git URL, each in a new environment
-	$(RUN) .ci/try_install.py wheel
-	$(RUN) .ci/try_install.py git
+	$(TRY_INSTALL) wheel
+	$(TRY_INSTALL) git
 
 oldest: | $(OLDEST)/bin/python  ## the tests on the oldest versions that pyproject.toml allows, none of which an install upgrades
 	sed -n '/setuptools/d; s/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2.*/p' pyproject.toml > $(OLDEST)/floors.txt

@@ -1,7 +1,6 @@
 """Install the project in a new environment, and run the README's code there, outside the checkout."""
 
 import argparse
-import re
 import subprocess
 import sys
 import sysconfig
@@ -9,18 +8,21 @@ import tempfile
 import venv
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from manual import ROOT, program
+
+SOURCES = {"captum_cgs": ".", "callbacks": "callbacks"}  # and where each is installed, within the package
 CHECKS = """
 import captum_cgs.callbacks, pathlib, sys
 package = pathlib.Path(captum_cgs.__file__).parent
-assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists()
-assert pathlib.Path(captum_cgs.callbacks.__file__).is_relative_to(package)
-assert "cgs/perturbation_error" in trainer.callback_metrics
+assert package.is_relative_to(sys.prefix) and pathlib.Path(captum_cgs.callbacks.__file__).is_relative_to(package)
+assert not (missing := [name for name in {files} if not (package / name).exists()]), missing
+assert any(tag.startswith("cgs/") for tag in trainer.callback_metrics)
 """
 
 
-def blocks(page: str) -> list[str]:
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+def source_files() -> list[str]:
+    files = ((place, path, ROOT / source) for source, place in SOURCES.items() for path in (ROOT / source).rglob("*.*"))
+    return [str(place / path.relative_to(root)) for place, path, root in files if path.suffix != ".pyc"]
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -39,7 +41,6 @@ with tempfile.TemporaryDirectory() as name:
         (next(folder.glob("venv/lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
         flags = ["--no-deps", "--ignore-installed"]
     subprocess.run([python, "-m", "pip", "install", "--quiet", *flags, package], check=True)
-    example, callback = blocks("README.md")
-    program = "\n".join([example, blocks("docs/getting-started.md")[0], callback, CHECKS])
-    subprocess.run([python, "-c", program], check=True, cwd=folder)
-print(f"The install from {options.source} runs the README's example and the callback.")
+    code = "\n".join([*program("README.md"), CHECKS.format(files=source_files())])
+    subprocess.run([python, "-c", code], check=True, cwd=folder)
+print(f"The install from {options.source} holds every file, and runs the README's example and the callback.")

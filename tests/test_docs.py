@@ -1,37 +1,46 @@
-"""The code in the manual runs. Each page continues from the first block of docs/getting-started.md."""
+"""The code in the manual runs, and so does that in the manual of 0.1.0."""
 
 import re
-from pathlib import Path
 
 import pytest
+from manual import PAGES, ROOT, TEXTS, blocks, program
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# That manual asserted a fault: under the zero baseline, the mask missed an episode in a pulse.
+MENDED = "and not shocked[0, 60:70].any()", "and shocked[0, 60:70].any()"
+RELEASED = (ROOT / "tests/manual_0_1_0.txt").read_text(encoding="utf-8").replace(*MENDED)
+RELEASED_TEXTS = dict(page.split("\n", 1) for page in RELEASED.split("\n## ")[1:])
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_its_code_runs(page, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    set_up, namespace = blocks(ROOT / "docs/getting-started.md", "python")[0], {}
-    own = [block for block in blocks(page, "python") if block != set_up]
-    for block in [own[0], set_up, *own[1:]] if page.name == "README.md" else [set_up, *own]:
-        exec(compile(block, page.name, "exec"), namespace)
 
 
-def test_the_readme_shows_what_its_example_prints(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec(blocks(PAGES[0], "python")[0], {})
-    assert capsys.readouterr().out == blocks(PAGES[0], "text")[0]
+def run(name, texts):
+    namespace = {}
+    for block in program(name, texts):
+        exec(compile(block, name, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_its_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        target = page.parent / path if path else page
+@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if blocks(text)])
+def test_its_code_runs(name):
+    run(name, TEXTS)
+
+
+@pytest.mark.parametrize("name", RELEASED_TEXTS)
+def test_the_code_of_the_first_release_runs(name):
+    run(name, RELEASED_TEXTS)
+
+
+def test_the_readme_shows_what_its_example_prints(capsys):
+    exec(blocks(TEXTS["README.md"])[0], {})
+    assert capsys.readouterr().out == blocks(TEXTS["README.md"], "text")[0]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_its_links_lead_somewhere(name):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", TEXTS[name]):
+        target = PAGES[name].parent / path if path else PAGES[name]
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
