@@ -55,7 +55,7 @@ class Predictor(LightningModule):
             module.to(self.device)
         earlier = in_first(trainer, lambda: find_shards(self.claim.folder)[0])
         indices = set[int]().union(*in_all(trainer, lambda: sampled_indices(self.loader, seed)))
-        parts = Parts(self.loader, indices, earlier and earlier.shard_size)
+        parts = Parts(self.loader, indices, earlier.shard_size if earlier else None)
 
         self._stock = Stock(parts, self._read)
         self.explainer = self._stock.take(trainer, self.model, self.explainer, try_model=earlier is None)

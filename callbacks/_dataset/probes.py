@@ -41,7 +41,8 @@ def model_probes(trainer: Trainer, model: Callable[..., Any], explainer: Explain
     if callable(objective):
         with torch.no_grad():
             results["objective"] = [_scores(objective, outputs, first, samples, explainer) for outputs in calls]
-    return {name: _probe(*pair, *(_HALF_ROUNDING if is_half else _ROUNDING)) for name, pair in results.items()}
+    rounding = _HALF_ROUNDING if is_half else _ROUNDING
+    return {name: _probe(once, again, *rounding) for name, (once, again) in results.items()}
 
 
 def search_probes(settings: Settings, layout: Layout) -> dict[str, Probe]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 VERSION = 2
+_KINDS: dict[str, Any] = {"settings": dict, "samples": int, "shard_size": int | None, "data": str, "weights": str}
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,11 @@ class Run:
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> "Run":
-        run = cls(**fields | {"probes": {name: Probe(**probe) for name, probe in fields["probes"].items()}})
-        kinds = {"settings": dict, "samples": int, "shard_size": (int, type(None)), "data": str, "weights": str}
-        for name, kind in kinds.items():
-            if not isinstance(fields[name], kind):  # type: ignore[arg-type]
+        for name, kind in _KINDS.items():
+            if not isinstance(fields[name], kind):
                 raise TypeError(f"{name} is {fields[name]!r}")
-        return run
+        probes = {name: Probe(**probe) for name, probe in fields.pop("probes").items()}
+        return cls(probes=probes, **fields)
 
     def difference(self, other: "Run") -> str | None:
         """What `self` was written with that `other` lacks, as a phrase."""
