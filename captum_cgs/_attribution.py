@@ -1,6 +1,7 @@
 """CGS-Mask as a Captum method."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from captum.attr import PerturbationAttribution
@@ -9,31 +10,41 @@ from torch import Tensor
 
 from captum_cgs._engine.explain import explain_batch
 from captum_cgs._engine.settings import Settings
+from captum_cgs._inputs import checks
+from captum_cgs._inputs.arrays import Reader
+from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.batch import Baselines, Batch, Tensors
 from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._inputs.names import FeatureNames, Units, checked_units
+from captum_cgs._inputs.times import checked_times
 from captum_cgs._objectives.choose import ObjectiveSetting
 from captum_cgs._objectives.output import OutputSetting
 from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.recurrence import with_recurrence
 from captum_cgs.search import Search
+
+MAX_REPEATS = 100
 
 Inputs = TypeVar("Inputs", Tensor, tuple[Tensor, ...])
 
 
 class CGSMaskAttribution(PerturbationAttribution):
-    """Search for the few strips of a time series whose removal changes the prediction most.
+    """Find the strips of a time series that are the evidence for a prediction.
 
     A strip is a run of steps in one feature. The search uses only the model's outputs.
 
     Args:
         forward_func: The model, or any function from a batch to one tensor with a result for each row.
         time_dim: The inputs' time axis; for tuple inputs a tuple, with None for static values.
-        area: The largest share of a sample's cells that a mask may cover.
-        objective: What the mask maximises. By default, the drop in the `target` output, or without a
-            target the squared change of all outputs. Also "cross_entropy", "squared_error", or a
-            function `(original, perturbed) -> scores` of two batches of outputs.
+        area: By default the mask is as large as the evidence, and empty if the inputs hardly move the prediction.
+            A number asks another question: which such share of the cells changes it most when masked?
+        objective: What is explained. By default the `target` output; without a target, a classifier's predicted
+            class, or else the way from the output with everything masked to the actual one. With an `area`, the
+            drop in the `target` output, or else the squared change of all outputs. Also "cross_entropy",
+            "squared_error", or a function `(original, perturbed) -> scores` of two batches of outputs.
+        output: The kind of output, where its values cannot tell: an `Output`, or the name of its kind.
         strip_length: (shortest, longest) in steps. By default a strip may be as long as the series.
-        max_evals: The most rows to send through the model for each sample. By default the search
-            stops when it no longer gains.
+        max_evals: The most rows that a search may send through the model for each sample.
         search: "guided" (the default), "paper", or a `Search` from `captum_cgs.search`.
         seed: Each sample's search starts from this seed, wherever it stands in a batch.
 
@@ -95,8 +106,9 @@ class CGSMaskAttribution(PerturbationAttribution):
 
         Args:
             inputs: A batch, or a tuple of batches that share one area.
-            baselines: What replaces masked cells: a number, a tensor that broadcasts to the inputs,
-                or a function of the inputs. None is zero. See `captum_cgs.baselines`.
+            baselines: What replaces masked cells: a number, a tensor that broadcasts to the inputs, a function
+                of the inputs, or a `Background` of ordinary samples. None is zero, but for a sample in which some
+                feature's median lies beyond 10 either way: there it is each feature's median.
             target: The output to explain, for all samples or for each.
             additional_forward_args: Further arguments of `forward_func`. A tensor with a row for each
                 sample is matched to the rows of each call; anything else is passed as it is.
@@ -115,38 +127,62 @@ class CGSMaskAttribution(PerturbationAttribution):
 
     def explain(
         self,
-        inputs: Tensors,
-        baselines: Baselines = None,
+        inputs: Any,
+        baselines: Any = None,
         target: Any = None,
         additional_forward_args: object = None,
-        feature_mask: Tensors | None = None,
+        feature_mask: Any = None,
         perturbations_per_eval: int | None = None,
         show_progress: bool = False,
         *,
-        maskable: Tensors | None = None,
-        feature_names: Sequence[str] | None = None,
+        maskable: Any = None,
+        feature_names: FeatureNames = None,
         class_names: Sequence[str] | None = None,
+        output_name: str = "",
+        times: Any = None,
+        units: Units = None,
+        repeats: int = 0,
     ) -> list[Explanation]:
         """Run the search of `attribute`, and return each sample's mask with its evidence.
 
         Args:
-            feature_names: A name for each feature, through all the input tensors in order.
+            inputs: As for `attribute`, or NumPy arrays, or a DataFrame or a list of them. A frame is one sample
+                with a row for each step, and brings its names and times. The model gets tensors, with float64
+                converted to the dtype of its weights, or to torch's default if it is no module.
+            feature_names: A name for each feature, through all the input tensors in order. For features on
+                several axes, a list of names for each axis will do.
             class_names: A name for each class.
+            output_name: What the model predicts. A feature's name makes the output a forecast of its next steps.
+            times: A stamp for each step, or a row of those for each sample; for tuple inputs, a tuple.
+            units: A dict from the names of features, and `output_name`, to their units; or one for each feature.
+            repeats: Search this many more times, with other seeds and other draws of a `Background`, and give
+                each strip its `recurrence`. Each search has its own `max_evals`.
         """
-        batch = Batch.checked(
-            inputs, self.settings.time_dim, baselines, additional_forward_args, feature_mask, maskable
-        )
-        names = batch.layout.checked_names(feature_names)
-        found = explain_batch(
-            self.forward_func,
-            self.settings,
-            batch,
-            target,
-            perturbations_per_eval,
-            show_progress,
-            class_names=class_names,
-        )
-        return [each.explanation(batch, names, class_names) for each in found]
+        reader = Reader.of(inputs, self.settings.time_dim, self.forward_func)
+        given = {"inputs": inputs, "baselines": baselines, "feature_mask": feature_mask, "maskable": maskable}
+        inputs, baselines, feature_mask, maskable = (reader.tensors(name, value) for name, value in given.items())
+        batch = Batch.checked(inputs, reader.time_dim, baselines, additional_forward_args, feature_mask, maskable)
+        names = batch.layout.checked_names(reader.columns if feature_names is None else feature_names)
+        stamps = checked_times(reader.times if times is None else times, batch.layout, len(batch))
+        units, output_unit = checked_units(units, names, str(output_name))
+        repeats = checks.whole_number("repeats", repeats, 0, MAX_REPEATS)
+
+        def search(batch: Batch, seed: int) -> list[Explanation]:
+            settings = replace(self.settings, seed=seed)
+            arguments = target, perturbations_per_eval, show_progress
+            found = explain_batch(self.forward_func, settings, batch, *arguments, class_names=class_names)
+            return [each.explanation(batch, names, class_names) for each in found]
+
+        def repeat(number: int) -> list[Explanation]:
+            other = _redrawn(baselines, number)
+            again = Batch.checked(inputs, reader.time_dim, other, additional_forward_args, feature_mask, maskable)
+            return search(again, self.settings.seed + number)
+
+        explanations = [
+            replace(why, times=own, units=units, output_name=str(output_name), output_unit=output_unit)
+            for why, own in zip(search(batch, self.settings.seed), stamps, strict=True)
+        ]
+        return with_recurrence(explanations, map(repeat, range(1, repeats + 1)))
 
     def attribute_future(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError("CGSMaskAttribution needs each result to choose its next masks; use attribute.")
@@ -158,3 +194,9 @@ class CGSMaskAttribution(PerturbationAttribution):
     @classmethod
     def get_name(cls) -> str:
         return "CGS-Mask"
+
+
+def _redrawn(baselines: Any, number: int) -> Any:
+    if isinstance(baselines, tuple):
+        return tuple(_redrawn(each, number) for each in baselines)
+    return baselines.redrawn(baselines.seed + number) if isinstance(baselines, Background) else baselines

@@ -13,8 +13,16 @@ from matplotlib.colors import to_rgb
 from PIL import Image, ImageDraw, ImageFont
 
 from captum_cgs._results.explanation import Explanation
-from captum_cgs.plots._canvas import INK, SALIENT, SERIES, short_label
-from captum_cgs.plots._strips import MAX_LANES, lane_lines, shown_features, value_range
+from captum_cgs.plots._choices import (
+    INK,
+    MAX_LANES,
+    SALIENT,
+    SERIES,
+    lane_lines,
+    short_label,
+    shown_features,
+    value_range,
+)
 
 # TensorBoard shows pictures at about half of this size, so the text is large.
 _WIDTH, _LINE, _FONT_SIZE = 440, 23, 19  # of the plotted area, of a line of text, and of its letters

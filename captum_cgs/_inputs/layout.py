@@ -1,6 +1,6 @@
 """Turn inputs of any layout into one row of cells, feature by feature and then by time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from captum_cgs._inputs.names import FeatureNames, checked_names
 
 TimeDim = int | tuple[int | None, ...] | None
 
@@ -85,6 +87,10 @@ class Layout:
         return np.repeat([part.steps for part in self.parts], [part.features for part in self.parts])
 
     @cached_property
+    def part_of_feature(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self.parts)), [part.features for part in self.parts])
+
+    @cached_property
     def first_cells(self) -> NDArray[np.int64]:
         """Where each feature begins."""
         return self.steps.cumsum() - self.steps
@@ -111,23 +117,8 @@ class Layout:
         grid[self.feature_of_cell, self.step_of_cell] = cells
         return grid
 
-    def checked_names(self, feature_names: Iterable[object] | None) -> tuple[str, ...]:
-        if feature_names is None:
-            return self._default_names()
-        names = (feature_names,) if isinstance(feature_names, str) else tuple(map(str, feature_names))
-        if len(names) != len(self.steps):
-            raise ValueError(
-                f"feature_names has {len(names)} name(s), but inputs has {len(self.steps)} feature(s). "
-                "Give one for each, through all the input tensors in order; check time_dim too."
-            )
-        return names
-
-    def _default_names(self) -> tuple[str, ...]:
-        return tuple(
-            (f"input {number}, " if len(self.parts) > 1 else "") + f"feature {index if len(index) > 1 else sum(index)}"
-            for number, part in enumerate(self.parts)
-            for index in np.ndindex(part.feature_shape)
-        )
+    def checked_names(self, feature_names: FeatureNames) -> tuple[str, ...]:
+        return checked_names(feature_names, [part.feature_shape for part in self.parts])
 
 
 def _time_axes(shapes: list[tuple[int, ...]], time_dim: TimeDim) -> list[int | None]:

@@ -1,67 +1,19 @@
-"""One sample's mask, with the evidence for it."""
+"""One sample's explanation, as users read and see it."""
 
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import overload
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from captum_cgs._inputs.batch import Tensors, as_tuple
-from captum_cgs._inputs.layout import Layout
+from captum_cgs._findings import table, wording
+from captum_cgs._findings.findings import Findings, Strip
+from captum_cgs._results import html
+from captum_cgs.plots import plot_strips
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from captum_cgs._objectives.output import Output
-
-_PRINTED_STRIPS = 30
+__all__ = ["Explanation", "Strip"]
 
 
-@dataclass(frozen=True, eq=False)
-class Strip:
-    """Steps `start` to `stop - 1` of one feature.
-
-    `contribution` is its signed, fair share of the way from the explanation's `reference` to its `value`:
-    its Shapley value among the strips and everything else. `effect` is the score lost when this strip alone
-    is put back. Each is NaN if `max_evals` left no rows for it. `recurrence` is the share of repeated
-    searches that found it again, and NaN if there were none.
-    """
-
-    feature: int
-    name: str
-    start: int
-    stop: int
-    effect: float
-    contribution: float = math.nan
-    recurrence: float = math.nan
-
-    @property
-    def length(self) -> int:
-        return self.stop - self.start
-
-    def __str__(self) -> str:
-        steps = f"step {self.start}" if self.length == 1 else f"steps {self.start}-{self.stop - 1}"
-        return f"{self.name}, {steps}"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Strip) and self._values() == other._values()
-
-    def __hash__(self) -> int:
-        return hash(self._values())
-
-    def _values(self) -> tuple[object, ...]:
-        """With None for what was not measured, because NaN never equals itself."""
-        return tuple(None if isinstance(value, float) and math.isnan(value) else value for value in astuple(self))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Findings):
     """Why the model made one prediction. Its tensors are copies on the CPU, without a batch axis.
 
     Attributes:
@@ -99,110 +51,29 @@ class Explanation:
         stored_summary: The sentence of a shard of version 1, which lacks the fields to make one from.
     """
 
-    mask: Tensors
-    strips: tuple[Strip, ...]
-    prediction: Tensor
-    masked_prediction: Tensor
-    objective: str
-    score: float
-    history: tuple[float, ...]
-    rows: int
-    inputs: Tensors
-    baselines: Tensors
-    time_dims: tuple[int | None, ...]
-    feature_names: tuple[str, ...]
-    class_names: tuple[str, ...] | None = None
-    label: str | None = None
-    sample: int | None = None
-    against: tuple[Strip, ...] = ()
-    quantity: str | None = None
-    target: int | None = None
-    value: float = math.nan
-    reference: float = math.nan
-    rest: float = math.nan
-    reference_prediction: Tensor | None = None
-    baseline: str = "given"
-    draws: tuple[int, ...] = ()
-    output: "Output | None" = None
-    times: tuple[NDArray[Any] | None, ...] = ()
-    units: tuple[str, ...] = ()
-    output_name: str = ""
-    output_unit: str = ""
-    repeats: int = 0
-    stored_summary: str | None = None
-
     @property
     def summary(self) -> str:
-        """A few sentences on the prediction, as given and with the strips masked."""
-        if self.stored_summary is not None:
-            return self.stored_summary
-        given, masked = self.prediction.flatten().double(), self.masked_prediction.flatten().double()
-        moved = int((given - masked).abs().argmax())
-        return f"Output {moved} is {given[moved]:.4g} as given, and {masked[moved]:.4g} with the strips masked."
+        """A few sentences: the prediction as given and masked, the strongest strip, and the baseline."""
+        return " ".join([*wording.answer(self), *wording.baseline_note(self)])
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout.of_sample(as_tuple(self.inputs), self.time_dims)
-
-    @property
-    def area(self) -> float:
-        """The share of the sample's cells that the mask covers."""
-        return sum(int(mask.count_nonzero()) for mask in as_tuple(self.mask)) / self.layout.cells
-
-    @property
-    def masked_inputs(self) -> Tensors:
-        """The sample with its strips replaced by the baseline."""
-        parts = zip(as_tuple(self.mask), as_tuple(self.baselines), as_tuple(self.inputs), strict=True)
-        masked = tuple(torch.where(mask.bool(), baseline, inputs) for mask, baseline, inputs in parts)
-        return masked if isinstance(self.inputs, tuple) else masked[0]
-
-    def by_feature(self, values: Tensors) -> list[NDArray[np.float64]]:
-        """Split `values`, which has the sample's shape, into a series for each of `feature_names`."""
-        cells = self.layout.flatten([tensor.detach().cpu().double()[None] for tensor in as_tuple(values)])
-        return np.split(cells[0].numpy(), self.layout.first_cells[1:])
+    def describe(self, strip: Strip) -> str:
+        """One sentence on a strip of `strips` or `against`: what it held, when, and what that adds."""
+        return wording.describe(self, strip)
 
     @overload
-    def plot(self, ax: None = None) -> "Figure": ...
+    def plot(self, ax: None = None) -> Figure: ...
     @overload
-    def plot(self, ax: "Axes") -> "Axes": ...
-    def plot(self, ax: "Axes | None" = None) -> "Figure | Axes":
+    def plot(self, ax: Axes) -> Axes: ...
+    def plot(self, ax: Axes | None = None) -> Figure | Axes:
         """Draw the series with its strips shaded, on `ax` or on a new figure, and return that."""
-        from captum_cgs.plots import plot_strips
-
         return plot_strips(self, ax)
 
     def __str__(self) -> str:
-        if not self.strips:
-            return f"No strips: masking nothing that was tried raised the {self.objective} score.\n{self.summary}"
-        shown = self.strips[:_PRINTED_STRIPS]
-        labels = [strip.name if self.layout.steps[strip.feature] == 1 else str(strip) for strip in shown]
-        width = max(map(len, labels))
-        count = "1 strip covers" if len(self.strips) == 1 else f"{len(self.strips)} strips cover"
-        lines = [f"{count} {self.area:.1%} of the cells, for a {self.objective} score of {self.score:.4g}:"]
-        lines += [f"  {label:{width}}  effect {strip.effect:.3g}" for label, strip in zip(labels, shown, strict=True)]
-        if len(shown) < len(self.strips):
-            lines.append(f"  and {len(self.strips) - len(shown)} weaker ones")
-        return "\n".join([*lines, self.summary])
+        notes = [*table.footnotes(self), *wording.baseline_note(self)]
+        return "\n".join([*wording.answer(self), *table.as_lines(table.strip_rows(self)), *notes])
+
+    def _repr_html_(self) -> str:
+        return html.explanation(self)
 
     def __repr__(self) -> str:
-        return f"Explanation({len(self.strips)} strips, {self.objective} score {self.score:.4g}, {self.rows} rows)"
-
-
-def checked_explanation(name: str, value: object) -> Explanation:
-    if not isinstance(value, Explanation):
-        raise TypeError(
-            f"{name} is of type {type(value).__name__}; expected an Explanation, such as cgs.explain(inputs)[0]."
-        )
-    return value
-
-
-def numbered(explanations: Iterable[Explanation]) -> Iterator[tuple[int, Explanation]]:
-    """Each explanation with its index in the data set, or else with its place."""
-    if isinstance(explanations, str) or not isinstance(explanations, Iterable):
-        raise TypeError(
-            f"explanations is of type {type(explanations).__name__}; expected the list that explain returns, "
-            "or load_explanations(folder)."
-        )
-    for place, item in enumerate(explanations):
-        why = checked_explanation("an item of explanations", item)
-        yield place if why.sample is None else why.sample, why
+        return f"Explanation({len(self.strips)} strips, {len(self.against)} against, {self.rows} rows)"

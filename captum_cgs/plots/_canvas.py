@@ -1,24 +1,22 @@
-"""What all the pictures share: colours, figures and plain text."""
+"""What all the pictures share: figures, axes and plain text."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
-# From Okabe and Ito's palette. They differ in lightness too, so no reader needs to tell hues apart.
-SALIENT = "#E69F00"
-SERIES = "#0072B2"
-INK = "#222222"
-FAINT = "#777777"
-RULE = "#DDDDDD"
+from captum_cgs.plots._choices import short_label
 
 AnyFigure = Figure | SubFigure
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' text: a dollar sign starts no formula
 
-_LONGEST_LABEL = 40
+_TITLE_LETTERS = 88
 
 
 class Picture(Figure):
@@ -52,8 +50,16 @@ def figure_or_new(figure: AnyFigure | None, width: float, height: float) -> AnyF
     return new_figure(width, height) if figure is None else figure
 
 
-def set_title(ax: Axes, text: str) -> None:
-    ax.set_title(text, loc="left", fontsize=10, **PLAIN)
+def set_title(ax: Axes, *sentences: str) -> None:
+    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, _TITLE_LETTERS, max_lines=3)]
+    ax.set_title("\n".join(lines), loc="left", fontsize=10, **PLAIN)
+
+
+def legend_below(ax: Axes, keys: list[Artist]) -> None:
+    if keys:
+        below = ax.transAxes + ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)  # inches, past the axis's name
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
+        ax.legend(handles=keys, ncols=len(keys), fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
 
 
 def name_axes(ax: Axes, x: str, y: str = "") -> None:
@@ -67,14 +73,9 @@ def whole_ticks(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def short_label(name: str) -> str:
-    label = " ".join(name.split())
-    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
-
-
-def label_rows(ax: Axes, names: Sequence[str]) -> None:
+def label_rows(ax: Axes, names: Sequence[str], *, every: int = 1, shorten: bool = True) -> None:
     """Name rows 0, 1, ... from the top."""
-    labels = [short_label(name) for name in names]
-    ax.set_yticks(range(len(labels)), labels, fontsize=9, **PLAIN)
-    ax.set_ylim(len(labels) - 0.5, -0.5)
+    rows = range(0, len(names), every)
+    ax.set_yticks(rows, [short_label(names[row]) if shorten else names[row] for row in rows], fontsize=9, **PLAIN)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

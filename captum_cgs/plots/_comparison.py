@@ -7,27 +7,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import NDArray
 
+from captum_cgs._findings.findings import Findings, checked_explanation
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Tensors, as_tuple
-from captum_cgs._results.explanation import Explanation, checked_explanation
-from captum_cgs.plots._canvas import (
-    INK,
-    SALIENT,
-    AnyFigure,
-    figure_or_new,
-    label_rows,
-    name_axes,
-    set_title,
-    short_label,
-    whole_ticks,
-)
-from captum_cgs.plots._strips import height_for, lane_lines, shown_features, value_range
+from captum_cgs.plots._canvas import AnyFigure, figure_or_new, label_rows, name_axes, set_title, whole_ticks
+from captum_cgs.plots._choices import INK, SALIENT, lane_lines, short_label, value_range
+from captum_cgs.plots._strips import height_for
 
+_MAX_ROWS = 40
 _SHADES = LinearSegmentedColormap.from_list("salience", ["white", SALIENT])
 
 
 def plot_comparison(
-    explanation: Explanation, others: Mapping[str, Tensors | Explanation], figure: AnyFigure | None = None
+    explanation: Findings, others: Mapping[str, Tensors | Findings], figure: AnyFigure | None = None
 ) -> AnyFigure:
     """The explanation's mask, and beside it other methods' masks or attributions for that sample, by name.
 
@@ -38,16 +30,17 @@ def plot_comparison(
         raise TypeError(
             f'others is of type {type(others).__name__}; expected a dict, as in {{"Occlusion": scores[0]}}.'
         )
-    features = shown_features(why)
-    grids = [(str(name), _grid(why, name, values)[features]) for name, values in [("CGS-Mask", why), *others.items()]]
-    everything = why.by_feature(why.inputs)
-    series = [everything[feature] for feature in features]
+    grids = [(str(name), _grid(why, name, values)) for name, values in [("CGS-Mask", why), *others.items()]]
+    # Every method has its say in which features are shown, or only ours would seem complete.
+    weights = sum(grid.sum(1) / (grid.sum() or 1) for _, grid in grids)
+    features = sorted(np.argsort(-weights, kind="stable")[:_MAX_ROWS].tolist())
+    series = [why.series[feature] for feature in features]
     lines = lane_lines(series, [value_range(values) for values in series])
 
     figure = figure_or_new(figure, 1.5 + 3.6 * len(grids), height_for(len(features)))
     panels = figure.subplots(1, len(grids), sharex=True, sharey=True, squeeze=False)[0]
     for ax, (name, grid) in zip(panels, grids, strict=True):
-        ax.imshow(grid, _SHADES, vmin=0, vmax=np.nanmax(grid) or 1, aspect="auto", interpolation="nearest")
+        ax.imshow(grid[features], _SHADES, vmin=0, vmax=grid.max() or 1, aspect="auto", interpolation="nearest")
         ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.7), autolim=False)
         whole_ticks(ax)
         name_axes(ax, "step")
@@ -57,14 +50,11 @@ def plot_comparison(
     return figure
 
 
-def _grid(why: Explanation, name: object, values: Tensors | Explanation) -> NDArray[np.float64]:
-    given = as_tuple(values.mask if isinstance(values, Explanation) else values)
+def _grid(why: Findings, name: object, values: Tensors | Findings) -> NDArray[np.float64]:
+    given = as_tuple(values.mask if isinstance(values, Findings) else values)
     tensors = [checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
     shapes, expected = [tuple(tensor.shape) for tensor in tensors], [part.shape for part in why.layout.parts]
     if shapes not in (expected, [(1, *shape) for shape in expected]):
         raise ValueError(f"others[{name!r}] has shape {shapes}; expected one sample's, {expected}. Index its batch.")
     rows = why.by_feature(tuple(tensor.reshape(shape) for tensor, shape in zip(tensors, expected, strict=True)))
-    grid = np.zeros((len(rows), max(map(len, rows))))
-    for target, row in zip(grid, rows, strict=True):
-        target[: len(row)] = np.abs(np.nan_to_num(row, posinf=0, neginf=0))
-    return grid
+    return why.layout.padded(np.abs(np.nan_to_num(np.concatenate(rows), posinf=0, neginf=0)))

@@ -1,97 +1,163 @@
-"""The series of one sample, a lane for each feature, with its strips shaded."""
+"""The series of one sample with its strips: a lane for each feature, or a heat map of many."""
 
-import textwrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-from captum_cgs._results.explanation import Explanation, checked_explanation
-from captum_cgs.plots._canvas import FAINT, INK, RULE, SALIENT, SERIES, axes_or_new, label_rows, set_title, whole_ticks
+from captum_cgs._findings import table, wording
+from captum_cgs._findings.findings import Findings, checked_explanation
+from captum_cgs._findings.quantities import number
+from captum_cgs.plots._canvas import PLAIN, axes_or_new, label_rows, legend_below, set_title
+from captum_cgs.plots._choices import (
+    AGAINST,
+    FAINT,
+    INK,
+    RULE,
+    SALIENT,
+    SERIES,
+    Series,
+    are_bands,
+    folded_note,
+    lane_heights,
+    shades,
+    shown_features,
+    value_range,
+)
+from captum_cgs.plots._time_axis import TimeAxis
 
-Series = NDArray[np.float64]
+WIDTH = 8.5
+GIVEN: dict[str, Any] = {"color": SERIES, "linewidth": 1.2}
+MASKED: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": "--"}
+_BASELINE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": ":"}
+_NUMBERED_STRIPS = 6
 
-MAX_LANES = 40
-_NUMBERED_STRIPS = 5
 
+def plot_strips(explanation: Findings, ax: Axes | None = None, *, heat_map: bool | None = None) -> Figure | Axes:
+    """The series, with the strips for the prediction in orange and those against it in blue, darker where stronger.
 
-def plot_strips(explanation: Explanation, ax: Axes | None = None) -> Figure | Axes:
-    """Draw each feature on its own scale, and number the strongest strips.
+    Each feature has its own scale. The strongest come first, and of more than 8, those without strips are left out.
 
-    Of more than 40 features, those with the strongest strips are shown.
+    Args:
+        heat_map: Draw all the features on one colour scale instead. By default, if there are at least 32 whose
+            names differ only in their numbers, as a spectrogram's do.
     """
-    features = shown_features(checked_explanation("explanation", explanation))
-    ax, drawn = axes_or_new(ax, 9, height_for(len(features)))
-    series = explanation.by_feature(explanation.inputs)
-    draw_lanes(ax, explanation, features, [series[feature] for feature in features])
-    title = "\n".join(textwrap.fill(line, 90) for line in explanation.summary.replace(". Then", ".\nThen").splitlines())
-    if len(features) < len(series):
-        title += f"\nShowing {len(features)} of {len(series)} features."
-    set_title(ax, title)
+    why = checked_explanation("explanation", explanation)
+    if heat_map and len(why.layout.parts) > 1:
+        raise ValueError("heat_map is True, but the inputs are a tuple; a heat map shows one tensor. Leave it out.")
+    title = wording.headline(why)
+    if heat_map is None:
+        is_one_kind = len(why.layout.parts) == 1 and len(set(why.units)) <= 1
+        heat_map = is_one_kind and why.layout.parts[0].steps > 1 and are_bands(why.feature_names)
+    if heat_map:
+        ax, drawn = axes_or_new(ax, WIDTH, 5)
+        _draw_heat_map(ax, why)
+    else:
+        features = shown_features(why)
+        ax, drawn = axes_or_new(ax, WIDTH, height_for(len(features)))
+        draw_lanes(ax, why, features)
+        title.append(folded_note(why, features))
+    set_title(ax, *title)
     return drawn
 
 
-def shown_features(explanation: Explanation) -> list[int]:
-    by_strength = [*(strip.feature for strip in explanation.strips), *range(len(explanation.feature_names))]
-    return sorted(list(dict.fromkeys(by_strength))[:MAX_LANES])
-
-
 def height_for(lanes: int) -> float:
-    return 1.1 + lanes * float(np.clip(3.6 / lanes, 0.27, 1.2))
+    return 1.5 + lanes * float(np.clip(3.6 / lanes, 0.36, 1.2))
 
 
-def draw_lanes(
-    ax: Axes,
-    explanation: Explanation,
-    features: list[int],
-    series: list[Series],
-    ranges: list[tuple[float, float]] | None = None,
-) -> None:
-    """Draw `series`, each scaled to its own range or to that in `ranges`, under the explanation's strips."""
-    ranges = ranges or [value_range(values) for values in series]
-    steps = max(map(len, series))
-    _shade(ax, explanation, features)
-    ax.add_collection(LineCollection(lane_lines(series, ranges), colors=SERIES, linewidths=1.2))
-    ax.hlines(np.arange(1, len(features)) - 0.5, -0.5, steps - 0.5, colors=RULE, linewidths=0.5)
-    for lane, (low, high) in enumerate(ranges):
-        text = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"
-        ax.text(1.01, lane, text, transform=ax.get_yaxis_transform(), va="center", fontsize=7, color=FAINT)
-    label_rows(ax, [explanation.feature_names[feature] for feature in features])
-    salient = {strip.feature for strip in explanation.strips}
+def draw_lanes(ax: Axes, why: Findings, features: list[int], *, masked: bool = False) -> None:
+    """Each feature under its strips, beside its baseline or its `masked` values, and followed by its forecast."""
+    axis = TimeAxis.of(why)
+    axis.apply(ax)
+    keys = _shade(ax, why, axis, {feature: lane for lane, feature in enumerate(features)}, outlined=False)
+    others = why.by_feature(why.masked_inputs) if masked else why.baseline_series
+    shows_others = masked or why.baseline in ("background", "median")
+    if shows_others:
+        keys.append(
+            Line2D([], [], **MASKED, label="masked") if masked else Line2D([], [], **_BASELINE, label="baseline")
+        )
+    for lane, feature in enumerate(features):
+        given, places = why.series[feature], axis.places[why.layout.part_of_feature[feature]]
+        lines = [(places, given, GIVEN)] + [(places, others[feature], MASKED if masked else _BASELINE)] * shows_others
+        if len(places) == 1:
+            lines = [(np.array(axis.limits), values.repeat(2), style) for _, values, style in lines]
+        if feature == why.forecast_feature:
+            lines += _forecast(ax, why, places)
+            keys += [] if masked else [Line2D([], [], **MASKED, label="forecast with the strips masked")]
+        scale = value_range(*(values for _, values, _ in lines))
+        for x, values, style in lines:
+            ax.plot(x, lane_heights(lane, values, scale), markevery=_alone(values), marker=".", **style)
+        note = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": 8, "color": FAINT, **PLAIN}
+        ax.text(1.01, lane, _range_label(given, why.unit_of(feature)), **note)
+        ax.axhline(lane - 0.5, color=RULE, linewidth=0.6, zorder=0)
+    label_rows(ax, [why.feature_names[feature] for feature in features])
+    salient = {strip.feature for strip in why.strips + why.against}
     for feature, label in zip(features, ax.get_yticklabels(), strict=True):
         label.set(color=INK if feature in salient else FAINT, fontweight="bold" if feature in salient else "normal")
-    ax.set_xlim(-0.5, steps - 0.5)
-    whole_ticks(ax)
-    ax.set_xlabel("step (salient strips are shaded; 1 is the strongest)", fontsize=9)
     ax.spines[["top", "right", "left"]].set_visible(False)
+    legend_below(ax, keys)
 
 
-def value_range(values: Series) -> tuple[float, float]:
-    known = values[np.isfinite(values)]
-    return (float(known.min()), float(known.max())) if len(known) else (np.nan, np.nan)
+def _forecast(ax: Axes, why: Findings, history: Series) -> list[tuple[Series, Series, dict[str, Any]]]:
+    """Make room after the history, and return the lines that go there."""
+    step = float(np.median(np.diff(history))) if len(history) > 1 else 1.0
+    places = history[-1] + step * np.arange(1, why.prediction.numel() + 1)
+    ax.set_xlim(right=max(places[-1] + step / 2, ax.get_xlim()[1]))
+    ax.axvspan(places[0] - step / 2, places[-1] + step / 2, color="#F3F3F3", zorder=-1)
+    ax.annotate("forecast", (places[0], -0.5), (2, -3), textcoords="offset points", va="top", size=8, color=FAINT)
+    given, masked = (each.flatten().double().numpy() for each in (why.prediction, why.masked_prediction))
+    return [(places, given, GIVEN), (places, masked, MASKED)]
 
 
-def lane_lines(series: list[Series], ranges: list[tuple[float, float]]) -> list[Series]:
-    lines = []
-    for lane, (values, (low, high)) in enumerate(zip(series, ranges, strict=True)):
-        heights = lane - 0.8 * (values - (low + high) / 2) / (high - low or 1)
-        if len(values) == 1:  # a point would draw nothing
-            lines.append(np.array([[-0.3, heights[0]], [0.3, heights[0]]]))
-        else:
-            lines.append(np.column_stack([np.arange(len(values)), heights]))
-    return lines
+def _alone(values: Series) -> list[int]:
+    """The values between missing ones, which no line would show."""
+    known = np.pad(np.isfinite(values), 1)
+    return np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()
 
 
-def _shade(ax: Axes, explanation: Explanation, features: list[int]) -> None:
-    lane_of = {feature: lane for lane, feature in enumerate(features)}
-    boxes = []
-    for rank, strip in enumerate(explanation.strips, 1):
-        if (lane := lane_of.get(strip.feature)) is None:
-            continue
-        left, right, top, bottom = strip.start - 0.5, strip.stop - 0.5, lane - 0.47, lane + 0.47
-        boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
-        if rank <= _NUMBERED_STRIPS:
-            ax.annotate(str(rank), (left, top), (2, -2), textcoords="offset points", va="top", size=8, weight="bold")
-    ax.add_collection(PolyCollection(boxes, facecolors=SALIENT + "70", edgecolors=SALIENT, linewidths=0.8))
+def _range_label(values: Series, unit: str) -> str:
+    low, high = value_range(values)
+    return f"{number(low, beside=high)} to {number(high, unit, beside=low)}" if low < high else number(low, unit)
+
+
+def _draw_heat_map(ax: Axes, why: Findings) -> None:
+    axis, grid = TimeAxis.of(why), np.ma.masked_invalid(why.series)
+    low, high = np.percentile(grid.compressed(), [1, 99.9]) if grid.count() else (0, 1)
+    image = ax.pcolorfast(
+        axis.edges(0), np.arange(len(grid) + 1) - 0.5, grid, cmap="Greys", vmin=low, vmax=high, alpha=0.7
+    )
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.02, 1)))
+    bar.set_label(why.unit_of(0), fontsize=9, **PLAIN)
+    bar.ax.tick_params(labelsize=8)
+    keys = _shade(ax, why, axis, {feature: feature for feature in range(len(grid))}, outlined=True)
+    label_rows(ax, why.feature_names, every=-(-len(grid) // 12))
+    ax.invert_yaxis()  # low bands at the bottom
+    axis.apply(ax)
+    legend_below(ax, keys)
+
+
+def _shade(ax: Axes, why: Findings, axis: TimeAxis, lanes: dict[int, int], *, outlined: bool) -> list[Any]:
+    """Draw the strips of the features in `lanes`, and return the legend's keys for them."""
+    edges = [axis.edges(part) for part in range(len(why.layout.parts))]
+    shown = [shade for shade in shades(why) if shade.strip.feature in lanes]
+    strongest = sorted(shown, key=lambda shade: -shade.opacity)[: 0 if outlined else _NUMBERED_STRIPS]
+    boxes, half = [], 0.5 if outlined else 0.47
+    for shade in shown:
+        strip, lane = shade.strip, lanes[shade.strip.feature]
+        left, right = edges[why.layout.part_of_feature[strip.feature]][[strip.start, strip.stop]]
+        boxes.append([(left, lane - half), (right, lane - half), (right, lane + half), (left, lane + half)])
+        if shade in strongest:
+            text = f"{shade.number} ({table.comes_back(why, strip)})" if why.repeats else str(shade.number)
+            ax.annotate(text, boxes[-1][0], (2, -2), textcoords="offset points", va="top", size=8, weight="bold")
+    faces = [to_rgba(shade.colour, shade.opacity / (2 if outlined else 1)) for shade in shown]
+    lines = [":" if shade.strip.recurrence < 0.5 else "-" for shade in shown]
+    colours = [shade.colour for shade in shown]
+    ax.add_collection(PolyCollection(boxes, facecolors=faces, edgecolors=colours, linestyles=lines or "-"), False)
+    sides = {SALIENT: "for", AGAINST: "against"}
+    keys = [Patch(facecolor=(c, 0.5), edgecolor=c, label=side) for c, side in sides.items() if c in colours]
+    return keys + [Patch(fill=False, edgecolor=FAINT, linestyle=":", label="seldom comes back")] * (":" in lines)

@@ -5,74 +5,79 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._results.summary import Summary
+from captum_cgs._findings.tally import Tally
 from captum_cgs.plots._canvas import (
-    FAINT,
-    INK,
-    RULE,
-    SALIENT,
-    SERIES,
     AnyFigure,
     axes_or_new,
     figure_or_new,
     label_rows,
     name_axes,
+    new_figure,
     set_title,
-    short_label,
     whole_ticks,
 )
-from captum_cgs.plots._strips import MAX_LANES
+from captum_cgs.plots._choices import FAINT, INK, MAX_LANES, RULE, SALIENT, SERIES, Series, are_bands, short_label
 
 _MAX_PANELS, _COLUMNS = 23, 4
-_MAX_BARS = 60
+_MAX_ROWS, _MAX_BARS = 40, 60
 
 
-def plot_frequency(summary: Summary, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
+def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
     """How often each cell is salient: a panel for all samples, and one for each of the 23 largest classes.
 
-    Of more than 40 features, the strongest are shown.
+    It shows the 16 strongest features, or all the bands of a spectrogram.
     """
-    classes = _largest(_checked(summary).classes, _MAX_PANELS) if by_class else {}
+    classes = _checked(summary).largest_classes(_MAX_PANELS * by_class)
     panels = [(f"All {len(summary)} samples", summary.frequency())]
     panels += [(f"{short_label(label)} ({count})", summary.frequency(label)) for label, count in classes.items()]
-    features = sorted(rank.feature for rank in summary.feature_ranking()[:MAX_LANES])
+    features = _leading_features(summary, None)
     rows = -(-len(panels) // _COLUMNS)
     columns = -(-len(panels) // rows)
-    figure = figure_or_new(figure, max(2.5 + 2.7 * columns, 8), rows * (0.8 + max(0.17 * len(features), 1.4)))
+    figure = figure_or_new(figure, max(2.5 + 2.7 * columns, 8), rows * _panel_height(features))
     grid = figure.subplots(rows, columns, squeeze=False)
-    highest = max(np.nanmax(shares) for _, shares in panels) or 1
+    highest = max(np.nanmax(shares) for _, shares in panels)
     for number, (ax, (title, shares)) in enumerate(zip(grid.flat, panels, strict=False)):
-        image = ax.imshow(shares[features], "Blues", vmin=0, vmax=highest, aspect="auto", interpolation="nearest")
-        if number % columns:
-            ax.set_yticks([])
-        else:
-            label_rows(ax, [summary.feature_names[feature] for feature in features])
-        whole_ticks(ax)
+        image = _draw_frequency(ax, summary, shares, features, highest)
+        ax.tick_params(labelleft=number % columns == 0)
         name_axes(ax, "step" * (number + columns >= len(panels)))
         set_title(ax, title)
-    bar = figure.colorbar(image, ax=grid, format=PercentFormatter(1, 0), aspect=20 * rows, pad=0.02)
+    bar = figure.colorbar(image, ax=grid, format=PercentFormatter(1), aspect=20 * rows, pad=0.02)
     bar.set_label("share of the masks that hold the cell", fontsize=9)
     for ax in grid.flat[len(panels) :]:
         ax.set_visible(False)
     return figure
 
 
-def plot_feature_ranking(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
-    """The 40 features with the largest measured effect, over all samples or one class."""
-    ranks = _checked(summary).feature_ranking(label)[:MAX_LANES]
+def frequency_panel(summary: Tally, label: str | None, width: float) -> Figure:
+    """One panel of `plot_frequency`, with its own strongest features and scale."""
+    features, shares = _leading_features(summary, label), summary.frequency(label)
+    figure = new_figure(width, _panel_height(features))
+    ax = figure.add_subplot()
+    image = _draw_frequency(ax, summary, shares, features, np.nanmax(shares))
+    figure.colorbar(image, ax=ax, format=PercentFormatter(1), pad=0.02).ax.tick_params(labelsize=8)
+    name_axes(ax, "step")
+    set_title(ax, "How often each step is in a mask")
+    return figure
+
+
+def plot_feature_ranking(summary: Tally, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+    """The 40 features with the largest contributions, over all samples or one class."""
+    ranks = _checked(summary).feature_ranking(label)
+    ranks = [rank for rank in ranks[:_MAX_ROWS] if rank.share] or ranks[:1]
     ax, drawn = axes_or_new(ax, 7, 1.3 + 0.24 * len(ranks))
-    bars = ax.barh(range(len(ranks)), [rank.effect for rank in ranks], color=SERIES)
+    bars = ax.barh(range(len(ranks)), [getattr(rank, summary.measure) for rank in ranks], color=SALIENT)
     ax.bar_label(bars, [f"in {rank.share:.0%}" for rank in ranks], fontsize=8, color=FAINT, padding=3)
     ax.margins(x=0.12)
     label_rows(ax, [rank.name for rank in ranks])
-    name_axes(ax, "mean effect of the feature's strips")
-    set_title(ax, "Features by effect, and the share of masks they are in")
+    name_axes(ax, f"mean {summary.measure} of the feature's strips")
+    set_title(ax, f"Features by {summary.measure}, and the share of masks they are in")
     return drawn
 
 
-def plot_strip_lengths(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+def plot_strip_lengths(summary: Tally, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
     """A histogram of the strips' lengths, over all samples or one class."""
     lengths = _checked(summary).strip_lengths(label)
     ax, drawn = axes_or_new(ax, 6, 3.5)
@@ -85,9 +90,9 @@ def plot_strip_lengths(summary: Summary, ax: Axes | None = None, *, label: Any =
     return drawn
 
 
-def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
+def plot_least_typical(summary: Tally, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
     """A dot for each sample, by its mask's likeness to its class. The `count` least alike are numbered."""
-    classes = _largest(_checked(summary).classes, MAX_LANES)
+    classes = _checked(summary).largest_classes(_MAX_ROWS)
     row_of = {label: row for row, label in enumerate(classes or [None])}
     samples = [each for each in summary.least_typical(None) if each.label in row_of]
     ax, drawn = axes_or_new(ax, 7, 1.6 + 0.5 * len(row_of))
@@ -114,12 +119,25 @@ def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int =
     return drawn
 
 
-def _checked(summary: object) -> Summary:
-    if not isinstance(summary, Summary):
+def _checked(summary: object) -> Tally:
+    if not isinstance(summary, Tally):
         raise TypeError(f"summary is of type {type(summary).__name__}; expected Summary(explanations).")
     return summary
 
 
-def _largest(classes: dict[str, int], count: int) -> dict[str, int]:
-    kept = set(sorted(classes, key=lambda label: -classes[label])[:count])
-    return {label: size for label, size in classes.items() if label in kept}
+def _leading_features(summary: Tally, label: str | None) -> list[int]:
+    if are_bands(summary.feature_names):
+        return list(reversed(range(len(summary.feature_names))))
+    ranks = summary.feature_ranking(label)[:MAX_LANES]
+    return [rank.feature for rank in ranks if rank.share] or [rank.feature for rank in ranks]
+
+
+def _panel_height(features: list[int]) -> float:
+    return 0.8 + 0.18 * float(np.clip(len(features), 7, MAX_LANES))
+
+
+def _draw_frequency(ax: Axes, summary: Tally, shares: Series, features: list[int], highest: float) -> AxesImage:
+    image = ax.imshow(shares[features], "Oranges", vmin=0, vmax=highest or 1, aspect="auto", interpolation="nearest")
+    label_rows(ax, [summary.feature_names[feature] for feature in features], every=-(-len(features) // MAX_LANES))
+    whole_ticks(ax)
+    return image

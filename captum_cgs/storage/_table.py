@@ -12,7 +12,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from captum_cgs._results.explanation import Explanation, numbered
+from captum_cgs._findings.findings import numbered
+from captum_cgs._results.explanation import Explanation
 from captum_cgs.storage._files import Location
 
 _COLUMNS = {

@@ -22,7 +22,6 @@ X = planted.series()
         ({"time_dim": "last"}, {}, "time_dim is 'last'"),
         ({"time_dim": (1, 1)}, {}, "1 tensor"),
         ({}, {"inputs": (X, torch.ones(2, 5))}, r"time_dim=\(1, None\)"),
-        ({}, {"inputs": X.numpy()}, "inputs is of type ndarray.*torch.as_tensor"),
         ({}, {"inputs": [X]}, "inputs is of type list.*tuple"),
         ({}, {"inputs": X[0]}, r"inputs has shape \(3, 40\).*inputs\[None\]"),
         ({}, {"inputs": X[0, 0]}, r"inputs\[None\]"),

@@ -1,36 +1,140 @@
-"""What a person reads and sees."""
+"""What a person reads."""
 
-import io
+import math
 import pickle
+from dataclasses import replace
 
-import matplotlib.pyplot as plt
+import handmade
+import numpy as np
 import planted
 import pytest
 import torch
-from matplotlib.collections import PolyCollection
-from matplotlib.figure import Figure
 
-from captum_cgs import CGSMaskAttribution, Strip
-
-NAMES = ["cost in $ or $\\bad", "heart rate", "_hidden"]
-
-
-def two_strips(x):
-    return x[:, 0, 30:32].sum(1) + planted.model(x)
+from captum_cgs import CGSMaskAttribution, Output, Strip
+from captum_cgs._findings.quantities import number, stamps
+from captum_cgs._findings.wording import points
+from captum_cgs._results.recurrence import with_recurrence
+from captum_cgs.baselines import Background
 
 
-@pytest.fixture(scope="module")
-def why():
-    return CGSMaskAttribution(two_strips, time_dim=-1).explain(torch.ones(1, 3, 40), feature_names=NAMES)[0]
-
-
-def test_it_prints_strips_by_name_strongest_first(why):
-    assert str(why).splitlines() == [
-        "2 strips cover 10.0% of the cells, for a squared_error score of 144:",
-        "  heart rate, steps 10-19          effect 140",
-        "  cost in $ or $\\bad, steps 30-31  effect 44",
-        "Output 0 is 12 as given, and 0 with the strips masked.",
+def test_it_prints_in_the_readers_terms():
+    assert str(handmade.patient()).splitlines() == [
+        "The probability of class died is 73% as given, and 10% with the strips masked.",
+        "Lactate was 9.2 mmol/L against a usual 2.1 from 2025-03-01 14:00 to 22:00, which adds 51 points of "
+        "probability.",
+        "  #  speaks   feature  when                       as given    baseline  log-odds  points",
+        "  1  for      Lactate  2025-03-01 14:00 to 22:00  9.2 mmol/L  2.1       +2.5      +51.0",
+        "  2  for      Age                                 84 years    60        +0.75     +15.3",
+        "  3  against  Pulse    2025-03-01 03:00 to 04:00  61 bpm      80        -0.5      -10.2",
+        "Log-odds of class died: -2 (12%) with everything masked, +3.25 for, -0.5 against, +0.25 from the other "
+        "cells, 1 (73%) as given.",
+        "Masked cells take their values from 3 background samples, so what is usual among those cannot show.",
     ]
+
+
+def test_a_value_that_never_changes_has_no_time():
+    why = handmade.patient()
+    assert why.describe(why.strips[1]) == "Age was 84 years against a usual 60, which adds 15 points of probability."
+
+
+def test_points_add_up_to_the_change_in_probability():
+    why = handmade.patient()
+    everything = [*why.strips, *why.against, replace(why.strips[0], contribution=why.rest)]
+    change = torch.tensor([1.0, -2.0]).sigmoid() @ torch.tensor([100.0, -100.0])
+    assert sum(points(why, strip) for strip in everything) == pytest.approx(float(change))
+
+
+@pytest.mark.parametrize(
+    ("output", "given", "masked", "names", "target", "expected"),
+    [
+        (Output("logits", -1), [1], [3], "no yes", 0, "class no is 27% as given, and 4.7% with"),
+        (Output("probabilities", -1), [0.1, 0.1, 0.8], [0.7, 0.2, 0.1], "a b c", 2, "Class a then leads, at 70%."),
+        (Output("logits", -1), [0, 30], [0, -30], "a b", 1, "class b is over 99.9% as given, and under 0.1%"),
+        (Output("label_probabilities", -1), [0.9, 0.98], [0.9, 0.2], "a b", 3, "label b is 98% as given, and 20%"),
+        (Output("label_logits", -1), [-2, 0, 0], [0, 0, 0], "a b c", 0, "the absence of label a is 88%"),
+        (Output("logits", 1), [[0, 0, 0], [0, 0, 2]], [[0] * 3] * 2, "a b", 5, "class b at output step 2 is 88%"),
+    ],
+)
+def test_the_sentence_names_the_class_that_the_strips_speak_for(output, given, masked, names, target, expected):
+    outputs = {"prediction": torch.tensor(given).float(), "masked_prediction": torch.tensor(masked).float()}
+    why = handmade.patient(output=output, class_names=tuple(names.split()), target=target, **outputs)
+    assert expected in why.summary
+
+
+def test_the_sentence_names_the_forecast():
+    expected = "The forecast of load for 2025-03-02 05:00 is 810 MW as given, and 650 MW with the strips masked."
+    assert handmade.forecast().summary.startswith(expected)
+    assert handmade.forecast(times=()).summary.startswith("The forecast of load 6 steps ahead is 810 MW")
+
+
+def test_a_swing_to_both_sides_is_not_called_by_its_mean():
+    why = handmade.explanation(torch.tensor([[0.0, 3, -3, 3, -3, 0]]), [(0, 1, 5, -2.0)])
+    assert why.describe(why.strips[0]) == (
+        "feature 0 was -3 to 3 against a baseline of 0 at steps 1-4, which takes off 2."
+    )
+
+
+def test_an_empty_mask_says_why():
+    (why,) = CGSMaskAttribution(lambda x: torch.full((len(x),), 3.0), time_dim=-1).explain(planted.series(1))
+    assert str(why).startswith("There are no strips: the inputs hardly move the prediction.\nThe output is 3 as given")
+
+
+def test_it_names_its_baseline_and_what_that_hides():
+    (why,) = CGSMaskAttribution(planted.model, time_dim=-1).explain(80 + planted.series(1))
+    assert "median in this sample, so a level that lasts throughout cannot show" in why.summary
+
+
+def test_an_explanation_of_the_first_format_keeps_its_sentence_and_shows_effects():
+    old = {"quantity": None, "output": None, "rest": math.nan, "against": (), "stored_summary": "As it was."}
+    why = replace(handmade.patient(), strips=(Strip(2, "Lactate", 14, 23, 4.5),), times=(), **old)
+    assert why.summary == "As it was."
+    assert str(why).splitlines()[1:] == [
+        "  #  speaks  feature  when         as given    baseline  effect",
+        "  1  for     Lactate  steps 14-22  9.2 mmol/L  2.1       4.5",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "beside", "text"),
+    [(427_000.4, 0, "427,000"), (1013.24, 1013.9, "1,013.2"), (0.01234, 0, "0.0123"), (math.nan, 1, "missing")],
+)
+def test_numbers(value, beside, text):
+    assert number(value, beside=beside) == text
+
+
+@pytest.mark.parametrize(
+    ("times", "texts"),
+    [
+        (np.array(["2025-01-01", "2025-01-02"], "M8[ns]"), ["2025-01-01", "2025-01-02"]),
+        (np.array(["2025-01-01T23:00", "2025-01-02T01:00"], "M8[s]"), ["2025-01-01 23:00", "2025-01-02 01:00"]),
+        (np.array(["2025-01-01T23:00:00", "2025-01-01T23:00:05"], "M8[us]"), ["2025-01-01 23:00:00", "23:00:05"]),
+        (np.array([3600, 7200], "m8[s]"), ["1 h", "2 h"]),
+        (np.array([0.1, 0.3], np.float32), ["0.1", "0.3"]),
+    ],
+)
+def test_times(times, texts):
+    assert stamps(times, [0, 1]) == texts
+
+
+def test_a_strip_comes_back_where_half_of_it_is_found_on_the_same_side():
+    def found(strips, against=()):
+        return [handmade.explanation(planted.series(1)[0], strips, against)]
+
+    repeats = [found([(0, 5, 10, 1)]), found([(0, 6, 20, 1), (1, 0, 4, 1)]), found([], [(0, 0, 10, -1)])]
+    (why,) = with_recurrence(found([(0, 0, 10, 2), (1, 0, 4, 1)], [(2, 0, 1, -1)]), repeats)
+    assert [strip.recurrence for strip in why.strips + why.against] == [1 / 3, 1 / 3, 0]
+    assert "1 of 3" in str(why)
+
+
+def test_repeats_keep_the_first_answer_and_draw_other_backgrounds():
+    model, x, data = planted.Recorder(), planted.series(1) + 2, planted.series(40, seed=1)
+    cgs = CGSMaskAttribution(model, time_dim=-1)
+    (once,) = cgs.explain(x, Background(data, draws=2))
+    first_rows, first_values = len(model.rows), set(model.rows[:, 1, 15].tolist())
+    (why,) = cgs.explain(x, Background(data, draws=2), repeats=2)
+    assert why.strips == tuple(replace(strip, recurrence=1.0) for strip in once.strips)
+    assert why.rows == len(model.rows) - first_rows
+    assert set(model.rows[:, 1, 15].tolist()) > first_values
 
 
 def test_equal_strips_are_equal_though_nothing_was_measured():
@@ -39,9 +143,14 @@ def test_equal_strips_are_equal_though_nothing_was_measured():
     assert one != Strip(0, "pulse", 2, 5, 1.0)
 
 
+def test_it_pickles():
+    why = handmade.patient()
+    assert str(pickle.loads(pickle.dumps(why))) == str(why)
+
+
 def test_effects_are_the_score_lost_without_each_strip():
     model, x = planted.network(), planted.series(1) - 1.5
-    (why,) = CGSMaskAttribution(model, time_dim=-1).explain(x)
+    (why,) = CGSMaskAttribution(model, time_dim=-1, area=0.1).explain(x)
     for strip in why.strips:
         restored = why.masked_inputs.clone()
         restored[strip.feature, strip.start : strip.stop] = x[0, strip.feature, strip.start : strip.stop]
@@ -51,30 +160,5 @@ def test_effects_are_the_score_lost_without_each_strip():
 
 def test_long_runs_are_cut_to_strip_length():
     (why,) = CGSMaskAttribution(planted.model, time_dim=-1, strip_length=(2, 4)).explain(planted.series(1))
-    assert sorted((strip.start, strip.stop) for strip in why.strips) == [(10, 13), (13, 16), (16, 20)]
-
-
-def test_it_pickles(why):
-    assert str(pickle.loads(pickle.dumps(why))) == str(why)
-
-
-def test_the_plot_shades_the_strips_and_keeps_names_as_text(why):
-    figure = why.plot()
-    figure.savefig(io.BytesIO())
-    (ax,) = figure.axes
-    assert [label.get_text() for label in ax.get_yticklabels()] == NAMES
-    (shades,) = (each for each in ax.collections if isinstance(each, PolyCollection))
-    boxes = [path.get_extents() for path in shades.get_paths()]
-    assert [(box.x0, box.x1, round(box.y0 + 0.47)) for box in boxes] == [(9.5, 19.5, 1), (29.5, 31.5, 0)]
-    assert not plt.get_fignums()
-
-
-def test_the_plot_returns_the_axes_that_it_is_given(why):
-    ax = Figure().add_subplot()
-    assert why.plot(ax) is ax
-
-
-def test_the_plot_of_many_features_keeps_the_salient_ones():
-    (why,) = CGSMaskAttribution(lambda x: x[:, 77, 2:5].sum(1), time_dim=-1).explain(torch.ones(1, 90, 10))
-    labels = [label.get_text() for label in why.plot().axes[0].get_yticklabels()]
-    assert (len(labels), labels[-1]) == (40, "feature 77")
+    assert torch.equal(why.mask, planted.truth(1)[0])
+    assert all(2 <= strip.length <= 4 for strip in why.strips)

@@ -1,0 +1,57 @@
+"""Numbers and times as a person would write them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DURATIONS = {"D": "days", "h": "h", "m": "min", "s": "s", "ms": "ms", "us": "µs", "ns": "ns"}
+
+
+def number(value: float, unit: str = "", *, beside: float = 0, sign: str = "") -> str:
+    """Three digits, or as many as tell it from `beside`."""
+    if math.isnan(value):
+        return "missing"
+    digits = 3
+    if math.isfinite(value - beside) and value not in (0, beside):
+        digits = int(np.clip(math.log10(abs(value / (value - beside))) + 2, 3, 7))
+    text = f"{value:{sign},.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value + 0.0:{sign},.{digits}g}"
+    return f"{text} {unit}".rstrip()
+
+
+def percent(probability: float) -> str:
+    """Never 0% or 100%, which would claim certainty."""
+    if probability < 0.001:
+        return "under 0.1%"
+    if probability > 0.999:
+        return "over 99.9%"
+    return f"{probability:.0%}" if 0.095 < probability < 0.99 else f"{probability:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def in_whole_units(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.int64], str]:
+    """Durations as counts of the largest unit that divides them all, and that unit."""
+    code = _coarsest(durations, list(_DURATIONS))
+    return durations.astype(f"m8[{code}]").astype(np.int64), _DURATIONS[code]
+
+
+def stamps(times: NDArray[Any], steps: list[int]) -> list[str]:
+    """The times at `steps`, no finer than the series needs. A date is not said twice in a row."""
+    if times.dtype.kind == "m":
+        counts, unit = in_whole_units(times)
+        return [f"{counts[step]} {unit}" for step in steps]
+    if times.dtype.kind == "f":
+        return [f"{times[step]:.{min(np.finfo(times.dtype).precision, 12)}g}" for step in steps]
+    if times.dtype.kind != "M":
+        return [str(times[step]) for step in steps]
+    code = _coarsest(times, ["D", "m", "s", "ms", "us", "ns"])
+    first, *later = (str(time).replace("T", " ") for time in times[steps].astype(f"M8[{code}]"))
+    return [first, *(text.removeprefix(first.split()[0] + " ") for text in later)]
+
+
+def _coarsest(times: NDArray[Any], codes: list[str]) -> str:
+    return next((code for code in codes if (times.astype(f"{times.dtype.kind}8[{code}]") == times).all()), codes[-1])

@@ -1,0 +1,71 @@
+"""An explanation's strips as a table of plain text."""
+
+import math
+
+from captum_cgs._findings import wording
+from captum_cgs._findings.findings import Findings, Strip
+from captum_cgs._findings.quantities import counted, number, percent
+
+MAX_STRIPS = 20  # on each side
+
+
+def strip_rows(why: Findings) -> list[list[str]]:
+    """A header, and a row for each of the strongest strips. Columns with nothing to say are left out."""
+    rows = [
+        {"#": str(place), "speaks": side, **_cells(why, strip)}
+        for side, strips, first in (("for", why.strips, 1), ("against", why.against, len(why.strips) + 1))
+        for place, strip in enumerate(strips[:MAX_STRIPS], first)
+    ]
+    if not rows:
+        return []
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    return [header, *([row[column] for column in header] for row in rows)]
+
+
+def footnotes(why: Findings) -> list[str]:
+    """What the table leaves out, and how its contributions add up."""
+    notes = []
+    if left_out := sum(len(strips[MAX_STRIPS:]) for strips in (why.strips, why.against)):
+        notes.append(f"Not listed: {counted(left_out, 'weaker strip')}.")
+    if why.has_contributions and not math.isnan(why.rest):
+        sides = {"for": why.strips, "against": why.against}
+        terms = [f"{_signed(sum(s.contribution for s in strips))} {side}" for side, strips in sides.items() if strips]
+        notes.append(
+            f"{wording.quantity(why)}: {level(why, why.reference, why.value)} with everything masked, "
+            f"{', '.join(terms)}, {_signed(why.rest)} from the other cells, {level(why, why.value, why.reference)} "
+            "as given."
+        )
+    return notes
+
+
+def level(why: Findings, value: float, beside: float) -> str:
+    """The reference or the value, with its unit or its probability."""
+    text = number(value, wording.unit(why), beside=beside)
+    return f"{text} ({percent(wording.probability(value))})" if why.quantity == "log_odds" else text
+
+
+def comes_back(why: Findings, strip: Strip) -> str:
+    return "" if math.isnan(strip.recurrence) else f"{round(strip.recurrence * why.repeats)} of {why.repeats}"
+
+
+def as_lines(rows: list[list[str]]) -> list[str]:
+    rows = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _cells(why: Findings, strip: Strip) -> dict[str, str]:
+    given, baseline = wording.values(why, strip)
+    cells = {"feature": strip.name, "when": wording.when(why, strip), "as given": given, "baseline": baseline}
+    if not why.has_contributions:
+        cells["effect"] = "" if math.isnan(strip.effect) else number(strip.effect)
+    elif why.quantity == "log_odds":
+        cells["log-odds"] = _signed(strip.contribution)
+        cells["points"] = "" if math.isnan(strip.contribution) else f"{wording.points(why, strip):+.1f}"
+    else:
+        cells["adds"] = _signed(strip.contribution, wording.unit(why))
+    return cells | {"comes back": comes_back(why, strip)}
+
+
+def _signed(value: float, unit: str = "") -> str:
+    return "" if math.isnan(value) else number(value, unit, sign="+")

@@ -1,0 +1,176 @@
+"""An explanation in sentences."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captum_cgs._findings.findings import Findings, Strip
+from captum_cgs._findings.quantities import counted, number, percent, stamps
+from captum_cgs._inputs.labels import class_name
+
+_BASELINE_NOTES = {
+    "zero": "Masked cells become zero, so values that are zero already cannot show.",
+    "median": "Masked cells become their feature's median in this sample, so a level that lasts throughout cannot "
+    "show. A Background shows levels.",
+    "background": "Masked cells take their values from {draws}, so what is usual among those cannot show.",
+    "given": "Masked cells become the given baseline, so values that equal it cannot show.",
+}
+_BASELINE_WORDS = {"background": "a usual", "median": "its median of"}
+
+
+def answer(why: Findings) -> list[str]:
+    """The prediction as given and masked, and then the strongest strip."""
+    if why.stored_summary is not None:
+        return [why.stored_summary]
+    if why.strips:
+        return [*headline(why), describe(why, why.strips[0])]
+    return headline(why)
+
+
+def headline(why: Findings) -> list[str]:
+    """What the strips speak for, and what masking them does."""
+    if why.stored_summary is not None:
+        return [why.stored_summary]
+    if why.strips or why.reference_prediction is None:
+        sentences = _change(why, why.masked_prediction, "with the strips masked")
+    else:
+        sentences = _change(why, why.reference_prediction, "with everything masked")
+    if why.strips:
+        return sentences
+    reason = "the inputs only push the other way" if why.against else "the inputs hardly move the prediction"
+    return [f"There are no strips: {reason}.", *sentences]
+
+
+def baseline_note(why: Findings) -> list[str]:
+    if why.stored_summary is not None:
+        return []
+    return [_BASELINE_NOTES[why.baseline].format(draws=counted(len(why.draws), "background sample"))]
+
+
+def describe(why: Findings, strip: Strip) -> str:
+    given, baseline = values(why, strip)
+    span = when(why, strip)
+    lead_in = ("from " if strip.length > 1 else "at ") if why.times_of(strip.feature) is not None else "at "
+    sentence = f"{strip.name} was {given} against {_BASELINE_WORDS.get(why.baseline, 'a baseline of')} {baseline}"
+    sentence += f" {lead_in}{span}" if span else ""
+    if math.isnan(strip.contribution):
+        return f"{sentence}."
+    if why.quantity == "log_odds" and abs(share := points(why, strip)) >= 1:
+        amount = f"{counted(round(abs(share)), 'point')} of probability"
+    else:
+        amount = number(abs(strip.contribution), "in log-odds" if why.quantity == "log_odds" else unit(why))
+    amount += " on average" * (why.quantity == "weighted_mean")
+    return f"{sentence}, which {'adds' if strip.contribution >= 0 else 'takes off'} {amount}."
+
+
+def when(why: Findings, strip: Strip) -> str:
+    """The strip's first and last time. Nothing for the whole of a value that never changes."""
+    if strip.length == why.layout.steps[strip.feature] and why.is_constant(strip.feature):
+        return ""
+    if (times := why.times_of(strip.feature)) is None:
+        return strip.steps
+    return " to ".join(stamps(times, sorted({strip.start, strip.stop - 1})))
+
+
+def values(why: Findings, strip: Strip) -> tuple[str, str]:
+    """The strip's mean and the baseline's. Where a mean would hide a swing to both sides, its range instead."""
+    given, baseline = (rows[strip.feature][strip.start : strip.stop] for rows in (why.series, why.baseline_series))
+    known, usual = np.isfinite(given), _mean(baseline)
+    changes = (given - baseline)[known & np.isfinite(baseline)]
+    text = number(_mean(given), why.unit_of(strip.feature) if known.any() else "", beside=usual)
+    if abs(changes.sum()) < 0.5 * np.abs(changes).sum():
+        low, high = given[known].min(), given[known].max()
+        if low < high:
+            text = f"{number(low, beside=high)} to {number(high, why.unit_of(strip.feature), beside=low)}"
+            return text, number(usual)
+    return text, number(usual, beside=_mean(given))
+
+
+def points(why: Findings, strip: Strip) -> float:
+    """A contribution in percentage points: the whole change in probability, shared out as the log-odds are."""
+    start, end = probability(why.reference), probability(why.value)
+    way = why.value - why.reference
+    return 100 * strip.contribution * ((end - start) / way if abs(way) > 1e-6 else end * (1 - end))
+
+
+def probability(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
+
+
+def quantity(why: Findings) -> str:
+    """What `value` and the contributions measure, as a label."""
+    if why.quantity == "log_odds":
+        return f"Log-odds of {_class(why, why.target or 0)}"
+    if why.quantity == "output":
+        return _output(why, why.target or 0)
+    if why.quantity == "weighted_mean":
+        return f"{_all_outputs(why)}, as a mean weighted by how far each value moves"
+    return "The objective"
+
+
+def unit(why: Findings) -> str:
+    return why.output_unit if why.quantity in ("output", "weighted_mean") else ""
+
+
+def probabilities(why: Findings, outputs: Tensor) -> Tensor | None:
+    """(decisions, classes) from one of the explanation's predictions, if the model is a classifier."""
+    if why.output is None or not why.output.is_classifier:
+        return None
+    return why.output.logits(outputs[None])[0].double().softmax(-1)
+
+
+def _change(why: Findings, masked: Tensor, how: str) -> list[str]:
+    before, after = probabilities(why, why.prediction), probabilities(why, masked)
+    if before is not None and after is not None and why.quantity in ("log_odds", None):
+        index = int((before - after).argmax()) if why.target is None else why.target
+        decision, chosen = divmod(index, before.shape[1])
+        given, changed = percent(float(before[decision, chosen])), percent(float(after[decision, chosen]))
+        sentences = [f"The probability of {_class(why, index)} is {given} as given, and {changed} {how}."]
+        if before.shape[1] > 2 and (leader := int(after[decision].argmax())) != chosen:
+            share = percent(float(after[decision, leader]))
+            sentences.append(f"Class {class_name(leader, why.class_names)} then leads, at {share}.")
+        return sentences
+    before, after = why.prediction.flatten().double(), masked.flatten().double()
+    index = int((before - after).abs().nan_to_num().argmax()) if why.target is None else why.target
+    old, new = float(before[index]), float(after[index])
+    subject = _output(why, index) + ", which moves most," * (why.target is None and len(before) > 1)
+    given, changed = number(old, why.output_unit, beside=new), number(new, why.output_unit, beside=old)
+    return [f"{subject} is {given} as given, and {changed} {how}."]
+
+
+def _class(why: Findings, index: int) -> str:
+    """The class at a flat index into (decisions, classes)."""
+    assert why.output is not None
+    decisions, classes = why.output.logits(why.prediction[None])[0].shape
+    decision, chosen = divmod(index, classes)
+    if not why.output.is_independent or (decisions == 1 and len(why.class_names or ()) == 2):
+        return f"class {class_name(chosen, why.class_names)}" + f" at output step {decision}" * (decisions > 1)
+    place = [int(axis) for axis in np.unravel_index(decision, why.prediction.shape or (1,))]
+    axis = (why.output.class_axis or -1) % (len(place) + 1) - 1
+    label = f"label {class_name(place.pop(axis), why.class_names)}" + f" at output {place}" * bool(place)
+    return label if chosen else f"the absence of {label}"
+
+
+def _output(why: Findings, index: int) -> str:
+    """The output at a flat index."""
+    if why.forecast_feature is not None:
+        times = why.forecast_times
+        ahead = f"{counted(index + 1, 'step')} ahead" if times is None else f"for {stamps(times, [index])[0]}"
+        return f"{_all_outputs(why)} {ahead}"
+    if why.prediction.numel() == 1:
+        return _all_outputs(why)
+    if why.class_names and len(why.class_names) == why.prediction.numel():
+        return f"The output for {why.class_names[index]}"
+    place = [int(axis) for axis in torch.unravel_index(torch.tensor(index), why.prediction.shape)]
+    return f"{why.output_name or 'Output'} {place}"
+
+
+def _all_outputs(why: Findings) -> str:
+    return (why.output_name or "The output") if why.forecast_feature is None else f"The forecast of {why.output_name}"
+
+
+def _mean(series: np.ndarray) -> float:
+    known = series[np.isfinite(series)]
+    return float(known.mean()) if len(known) else math.nan

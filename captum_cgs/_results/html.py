@@ -1,0 +1,101 @@
+"""Fill the HTML templates: one explanation for a notebook, and a report of many."""
+
+import base64
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from captum_cgs._findings import table, wording
+from captum_cgs._findings.findings import Findings
+from captum_cgs._findings.quantities import counted
+from captum_cgs._findings.tally import Tally
+from captum_cgs.plots import _choices, plot_strips, plot_waterfall
+from captum_cgs.plots._summaries import frequency_panel
+
+_DPI = 130
+_MAX_FEATURES, _MAX_CLASSES = 12, 12
+_TYPICAL, _ODD, _WRONG = 6, 3, 3  # the most samples shown of each kind
+
+
+def explanation(why: Findings) -> str:
+    return _templates().get_template("notebook.html").render(why=_parts(why))
+
+
+def report(tally: Tally, explanations: Sequence[Findings], title: str) -> str:
+    classes = tally.largest_classes(_MAX_CLASSES)
+    correct = tally.correct
+    shown = {
+        kind: [_parts(explanations[row]) | {"sample": tally.samples[row], "label": tally.labels[row]} for row in rows]
+        for kind, rows in _chosen_rows(tally).items()
+    }
+    ranks = [rank for rank in tally.feature_ranking() if rank.share]
+    context = {
+        "title": title,
+        "tally": tally,
+        "ranks": ranks[:_MAX_FEATURES],
+        "used": len(ranks),
+        "when": _image(frequency_panel(tally, None, 8.5)),
+        "classes": [
+            (label, size, tally.feature_ranking(label), _image(frequency_panel(tally, label, 5)))
+            for label, size in classes.items()
+        ],
+        "outcomes": None if correct is None else _outcomes(tally, correct),
+        "shown": shown,
+    }
+    return _templates().get_template("report.html").render(context)
+
+
+def _outcomes(tally: Tally, correct: np.ndarray) -> dict[str, Any]:
+    """For the right and for the wrong predictions, their number and their ranking."""
+    sides = {"right": True, "wrong": False}
+    counts = {name: int((correct == side).sum()) for name, side in sides.items()}
+    return {name: (n, tally.feature_ranking(correct=sides[name]) if n else []) for name, n in counts.items()}
+
+
+def _chosen_rows(tally: Tally) -> dict[str, list[int]]:
+    """The most typical sample of each large class, the least typical of all, and typical wrong predictions."""
+    correct, likeness = tally.correct, tally.likeness()
+    is_wrong = np.zeros(len(tally), bool) if correct is None else ~correct
+    # An empty mask is unlike every other, and has nothing to show.
+    order = [int(row) for row in np.argsort(-np.nan_to_num(likeness), kind="stable") if tally.has_strips[row]]
+    right = [row for row in order if not is_wrong[row]]
+    firsts = [next((row for row in right if tally.labels[row] == c), None) for c in tally.largest_classes(_TYPICAL)]
+    typical = [row for row in firsts if row is not None] or right[:2] or [0]
+    wrong = [row for row in order if is_wrong[row] and row not in typical][:_WRONG]
+    odd = [row for row in reversed(order) if row not in typical + wrong and not np.isnan(likeness[row])][:_ODD]
+    return {"typical": typical, "odd": odd, "wrong": wrong}
+
+
+def _parts(why: Findings) -> dict[str, Any]:
+    has_waterfall = why.has_contributions and not np.isnan(why.rest)
+    return {
+        "answer": wording.answer(why),
+        "strips": _image(plot_strips(why), titled=False),
+        "waterfall": _image(plot_waterfall(why)) if has_waterfall else None,
+        "rows": table.strip_rows(why),
+        "notes": [*table.footnotes(why), *wording.baseline_note(why)],
+    }
+
+
+def _image(figure: Figure | Axes, titled: bool = True) -> str:
+    assert isinstance(figure, Figure)
+    if not titled:
+        figure.axes[0].set_title("", loc="left")
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=_DPI)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("captum_cgs._results")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    templates.globals.update(counted=counted, salient=_choices.SALIENT, against=_choices.AGAINST)
+    templates.filters["percent"] = lambda share: "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+    return templates

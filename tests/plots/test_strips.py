@@ -1,0 +1,97 @@
+"""What the pictures of one explanation show."""
+
+from dataclasses import replace
+
+import handmade
+import numpy as np
+import pytest
+import torch
+from matplotlib import dates
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
+
+from captum_cgs import plots
+from captum_cgs.plots._choices import AGAINST, SALIENT
+
+
+def names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def texts(figure):
+    return " ".join(text.get_text() for text in figure.findobj(Text))
+
+
+def boxes(ax):
+    return [path.get_extents() for path in ax.collections[-1].get_paths()]
+
+
+def test_strips_lie_on_a_real_time_axis_with_the_strongest_first():
+    (ax,) = handmade.patient().plot().axes
+    assert names(ax) == ["Lactate", "Age", "Pulse"]
+    hours = [(box.intervalx - dates.date2num(handmade.HOURS[0])) * 24 for box in boxes(ax)]
+    np.testing.assert_allclose(hours, [(13.5, 22.5), (-0.5, 23.5), (2.5, 4.5)], atol=1e-6)
+    faces = ax.collections[-1].get_facecolors()
+    assert [to_hex(face).upper() for face in faces] == [SALIENT, SALIENT, AGAINST]
+    assert faces[0, 3] > faces[1, 3] > faces[2, 3]
+
+
+def test_uneven_times_are_spaced_by_time_and_others_by_step():
+    why = handmade.explanation(torch.rand(1, 4), [(0, 2, 3, 1.0)], times=(np.array([0, 2, 10, 12]),))
+    assert boxes(why.plot().axes[0])[0].intervalx.tolist() == [6, 11]
+    backward = replace(why, times=(np.array([12, 10, 2, 0]),))
+    assert boxes(backward.plot().axes[0])[0].intervalx.tolist() == [1.5, 2.5]
+
+
+def test_features_that_do_not_matter_fold_away():
+    strips = [(feature, 2, 5, 10.0 - place) for place, feature in enumerate([30, 4, 17, 2, 9])]
+    figure = handmade.explanation(torch.rand(31, 10), strips).plot()
+    assert names(figure.axes[0]) == [f"feature {feature}" for feature, *_ in strips]
+    assert "Not shown: 26 of 31 features, none with strips." in texts(figure)
+
+
+def test_a_spectrogram_is_a_heat_map_with_its_strips_outlined():
+    bands = torch.rand(64, 30)
+    why = handmade.explanation(bands, [(40, 5, 9, 1.0)], names=[f"{62.5 * band} Hz" for band in range(64)])
+    ax = why.plot().axes[0]
+    np.testing.assert_allclose(ax.images[0].get_array(), bands)
+    assert boxes(ax)[0].bounds == (4.5, 39.5, 4, 1)
+    assert not plots.plot_strips(why, heat_map=False).axes[0].images
+
+
+def test_a_forecast_is_drawn_after_its_history():
+    history, given, masked = [line for line in handmade.forecast().plot().axes[0].lines if line.get_marker() == "."][1:]
+    np.testing.assert_allclose((given.get_xdata() - history.get_xdata()[-1]) * 24, range(1, 7), atol=1e-6)
+    lowest, highest = history.get_ydata()[0], given.get_ydata()[-1]  # 500 and 810
+    assert masked.get_ydata()[-1] == pytest.approx(np.interp(650, (500, 810), (lowest, highest)))
+
+
+def test_the_range_label_is_the_series_own_whatever_the_baseline():
+    figure = plots.plot_before_after(handmade.patient(baselines=torch.full((3, 24), -500.0)))
+    assert "2.1 to 9.2 mmol/L" in texts(figure)
+    assert "500" not in texts(figure)
+
+
+def test_the_waterfall_leads_from_the_reference_to_the_prediction():
+    (ax,) = plots.plot_waterfall(handmade.patient()).axes
+    assert [(bar.get_x(), bar.get_width()) for bar in ax.patches] == [
+        (-2, 2.5),
+        (0.5, 0.75),
+        (1.25, -0.5),
+        (0.75, 0.25),
+    ]
+    assert names(ax)[2] == "2. Age"
+
+
+def test_the_waterfall_of_many_strips_still_adds_up():
+    why = handmade.explanation(torch.rand(1, 40), [(0, 2 * step, 2 * step + 1, 1.0) for step in range(20)])
+    assert [bar.get_width() for bar in plots.plot_waterfall(why).axes[0].patches] == [1] * 6 + [14, 0]
+    with pytest.raises(ValueError, match="has no contributions"):
+        plots.plot_waterfall(replace(why, rest=float("nan")))
+
+
+@pytest.mark.parametrize("plot", [plots.plot_strips, plots.plot_waterfall])
+def test_pictures_show_how_often_a_strip_comes_back(plot):
+    why = handmade.patient(repeats=5)
+    sure = {side: tuple(replace(s, recurrence=0.4) for s in getattr(why, side)) for side in ("strips", "against")}
+    assert "(2 of 5)" in texts(plot(replace(why, **sure)))
