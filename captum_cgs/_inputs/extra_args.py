@@ -59,10 +59,17 @@ class ExtraArgs:
         def is_doubtful(value: object) -> bool:
             return not isinstance(value, Tensor) and (has_rows(value) or has_items(value))
 
-        marked = (
-            PerSample(tree_map(mark, value.value, is_leaf=has_items)) if isinstance(value, PerSample) else mark(value)
-            for value in values
-        )
+        def mark_inside(container: object) -> PerSample:
+            marked = tree_map(mark, container, is_leaf=has_items)
+            lengths = {len(leaf) for leaf in tree_leaves(container) if isinstance(leaf, Tensor) and leaf.ndim}
+            if lengths - {1} and not any(isinstance(leaf, _Rows) for leaf in tree_leaves(marked)):
+                raise ValueError(
+                    f"PerSample holds tensors of {sorted(lengths)} rows, but inputs has {samples} samples. NoiseTunnel "
+                    "and sensitivity_max repeat only bare tensors: pass each as an argument of its own."
+                )
+            return PerSample(marked)
+
+        marked = (mark_inside(value.value) if isinstance(value, PerSample) else mark(value) for value in values)
         return cls(tuple(marked), any(map(is_doubtful, values)))
 
     def for_call(self, samples: Tensor) -> tuple[object, ...]:

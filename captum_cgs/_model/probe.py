@@ -126,8 +126,8 @@ def _probe_fixed_calls(box: BlackBox, max_evals: int | None, error: Exception) -
     if forms and len(box.batch) > 1 and not isinstance(error, OutputShapeError):
         forms.append((False, 1))
     for box.whole_batches, box.rows_per_call in forms:
-        # With one row in every call, an output that lacks the batch axis would never be found out.
-        box.may_squeeze, box.output_shape = False, None
+        # With one row in every call, an output whose first axis is not the batch would pass for a squeezed one.
+        box.may_squeeze, box.output_shape = not isinstance(error, OutputShapeError), None
         try:
             return _probe(box, max_evals)
         except (NonFiniteOutputError, UnfitModelError):
@@ -146,7 +146,7 @@ def _probe(box: BlackBox, max_evals: int | None) -> Predictions:
 
     random_state = torch.get_rng_state()
     outputs = box.predict(samples)
-    draws = not torch.equal(random_state, torch.get_rng_state())
+    draws = not torch.equal(random_state, torch.get_rng_state())  # then two calls may agree by chance
     first, rounding = _flat(outputs), _Rounding.of(outputs)
     refuse_non_finite(first.isnan() | first.isposinf() | first.isneginf().all(1, keepdim=True))
     if max_evals is not None and max_evals < _LEAST_EVALS:
@@ -154,7 +154,7 @@ def _probe(box: BlackBox, max_evals: int | None) -> Predictions:
         noise = _like(outputs, rounding.last_bits * _size(first))
         return Predictions(outputs, noise, False, rows, max(max_evals - rows, 0), outputs.cpu())
 
-    changes = _changes_in_repeats(box, first, rounding, room())
+    changes = _changes_in_repeats(box, first, rounding, draws, room())
     again, replaced = _in_company(box, _replaced(box.batch))
     size = torch.maximum(_size(first), _size(_flat(replaced)))
     typical, gap = _typical_size(size), _gap(first, again)
@@ -192,15 +192,15 @@ def _probe(box: BlackBox, max_evals: int | None) -> Predictions:
     return Predictions(outputs, noise, is_random, rows, None if max_evals is None else max_evals - rows - 1, seen)
 
 
-def _changes_in_repeats(box: BlackBox, first: Tensor, rounding: _Rounding, room: int) -> Tensor:
-    """(calls, samples, outputs): how the same call's outputs differ from the first's. Two calls, if they agree."""
+def _changes_in_repeats(box: BlackBox, first: Tensor, rounding: _Rounding, draws: bool, room: int) -> Tensor:
+    """(calls, samples, outputs): how the same call's outputs differ from the first's. Two calls, if all is steady."""
     samples, typical = torch.arange(len(first)), _typical_size(first)
     calls = [first, _flat(box.predict(samples))]
-    if (_size(calls[1] - first) > rounding.usual * typical).any():
+    if draws or (_size(calls[1] - first) > rounding.usual * typical).any():
         calls += [_flat(box.predict(samples)) for _ in range(min(_REPEATS - 2, room - 3))]
     changes = (torch.stack(calls) - first).nan_to_num(0, 0, 0)
     is_large = (changes[-1].abs() > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any()
-    if len(calls) == _REPEATS and is_large and _drifts(changes):
+    if len(calls) == _REPEATS and is_large and not draws and _drifts(changes):
         raise UnfitModelError(
             "forward_func's outputs for the same inputs drift from call to call, and not at random: it keeps a "
             "state between calls, as some RNNs do. Reset that state in forward_func, before the model is called."

@@ -1,10 +1,13 @@
 """Run the user's model as in evaluation, and leave it and the random state as they were."""
 
+import gc
+import inspect
 import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +58,7 @@ class EvalMode:
     """
 
     def __init__(self) -> None:
-        self.roots: list[nn.Module] = []
+        self.roots: list[nn.Module] = []  # the outermost modules that were called
         self._keys: set[int] = set()
 
     def __enter__(self) -> "EvalMode":
@@ -69,7 +72,8 @@ class EvalMode:
                     _held.pop(key).restore()
 
     def _hold(self, root: nn.Module) -> None:
-        self.roots.append(root)
+        if id(root) in self._keys:
+            return
         is_small = sum(weight.numel() for weight in root.parameters() if _is_plain(weight)) <= _MOST_COPIED_WEIGHTS
         with _lock:
             for module in root.modules():
@@ -85,14 +89,19 @@ class EvalMode:
     def discovering(self, function: Callable[..., object]) -> Iterator[None]:
         """Hold the modules of `function`, even those that it hides in a closure and calls in this block."""
         if (owner := module_behind(function)) is not None:
+            self.roots.append(owner)
             self._hold(owner)
             yield
             return
-        thread = threading.get_ident()
+        for module in _modules_named_by(function):  # a call of a method, such as model.predict, fires no hook
+            self._hold(module)
+        thread, called = threading.get_ident(), set[int]()
 
         @torch.compiler.disable
         def on_call(module: nn.Module, _: object) -> None:
-            if threading.get_ident() == thread and id(module) not in self._keys:
+            if threading.get_ident() == thread and id(module) not in called:
+                called.update(map(id, module.modules()))
+                self.roots.append(module)
                 self._hold(module)
 
         with nn.modules.module.register_module_forward_pre_hook(on_call):
@@ -103,6 +112,23 @@ def module_behind(function: object) -> nn.Module | None:
     """The module that `function` is, or is a method of."""
     owner = getattr(function, "__self__", function)
     return owner if isinstance(owner, nn.Module) else None
+
+
+def _modules_named_by(value: object, depth: int = 3) -> list[nn.Module]:
+    """The modules that a function refers to, directly or through its helpers and objects."""
+    if (module := module_behind(value)) is not None:
+        return [module]
+    if depth == 0 or inspect.ismodule(value):
+        return []
+    if isinstance(value, partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif inspect.isfunction(value):
+        parts = [value.__globals__.get(name) for name in value.__code__.co_names] + list(value.__defaults__ or ())
+        parts += gc.get_referents(*(value.__closure__ or ()))  # the contents of the cells that have any
+    else:
+        attributes = getattr(getattr(value, "__self__", value), "__dict__", {})
+        parts = [part for part in attributes.values() if isinstance(part, nn.Module)]
+    return [module for part in parts for module in _modules_named_by(part, depth - 1)]
 
 
 def _is_plain(tensor: Tensor) -> bool:

@@ -43,13 +43,16 @@ def settled_output(
         marks = [each for each in given if each.numel() == predictions.outputs.numel() and are_classes(each, 2)]
         is_known = objective == "cross_entropy" or class_names is not None or any(each is target for each in marks)
         is_known = is_known or _are_class_labels(labels, seen)
-        is_bounded = False
+        is_bounded, extremes = False, None
         if is_known or marks:
             extremes, predictions = extreme_outputs(box, predictions, needed=_in_unit_range(seen))
             is_bounded = _in_unit_range(seen) and _stays_probability(seen, extremes, may_ask=labels is None)
+        seen = seen if extremes is None else torch.cat([seen, extremes.reshape(-1, *seen.shape[1:])])
         output = _unnormalised(seen, is_bounded, marks, target) if is_known or is_bounded else Output("values")
     if output.class_axis is None:
         output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
+    if declared is None and output.kind == "logits" and class_names is None and labels is None:
+        _refuse_steps_as_classes(shape, steps)
     if declared is not None:
         _check_declared(output, seen, objective)
     if not output.is_classifier:
@@ -60,7 +63,7 @@ def settled_output(
 
 def _distribution(seen: Tensor) -> Output | None:
     """Probabilities or log-probabilities, which give themselves and their axis away by their sum."""
-    slack = max(1e-3, 2 * torch.finfo(seen.dtype).eps) if seen.is_floating_point() else 0
+    slack = max(1e-4, 2 * torch.finfo(seen.dtype).eps) if seen.is_floating_point() else 0
     values = seen.double()
     for kind, shares in (("probabilities", values), ("log_probabilities", values.exp())):
         if _in_unit_range(shares):
@@ -118,7 +121,7 @@ def _unnormalised(seen: Tensor, is_bounded: bool, marks: list[Tensor], target: A
     if seen[0].numel() == 1 or (seen.ndim > 2 and seen.shape[-1] == 1 and (is_bounded or marks)):
         return Output("probabilities" if is_bounded else "logits", -1)
     if is_bounded:
-        is_rounded = (seen.double().sum(-1) - 1).abs().max() <= _ROUNDED_SUM
+        is_rounded = not ((seen.double().sum(-1) - 1).abs() > _ROUNDED_SUM).any()
         return Output("probabilities", -1) if is_rounded else Output("label_probabilities")
     for each in marks:
         if not any(is_one_hot(each, axis) for axis in range(1, each.ndim)):
@@ -151,6 +154,14 @@ def _class_axis(
             "and class_axis=-1 for (batch, steps, classes)."
         )
     return axes[0]
+
+
+def _refuse_steps_as_classes(shape: tuple[int, ...], steps: int) -> None:
+    if steps > 2 and shape[1:] == (steps,):
+        raise ValueError(
+            f"The model returns {steps} outputs for {steps} steps, so they could be classes, or a yes or no at each "
+            'step. Say which: output="logits" or output="label_logits".'
+        )
 
 
 def _check_declared(output: Output, seen: Tensor, objective: object) -> None:

@@ -147,3 +147,13 @@ def test_a_per_sample_tensor_in_a_closure(perturbations_per_eval):
         lambda x: (x * weights).sum((1, 2)), planted.series(3), perturbations_per_eval=perturbations_per_eval
     )
     assert masks(found).bool().equal(weights > 0)
+
+
+def test_a_model_for_one_row_that_drops_the_batch_axis():
+    found = explain(lambda x: planted.classifier(x.view(1, 3, 40))[0], planted.series(), 300, target=0)
+    assert masks(found).equal(planted.truth())
+
+
+def test_a_marked_container_of_another_batch_is_refused():
+    with pytest.raises(ValueError, match=r"\[2\] rows, but inputs has 6 samples"):
+        explain(planted.model, planted.series(6), additional_forward_args=PerSample({"scale": torch.ones(2)}))

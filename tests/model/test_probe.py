@@ -3,6 +3,7 @@
 import copy
 import itertools
 import warnings
+from functools import partial
 
 import numpy as np
 import planted
@@ -158,7 +159,7 @@ def test_the_noise_of_a_model_that_samples_is_measured(draw):
 @pytest.mark.parametrize("max_evals", [None, 1, 5, 6, 9, 12, 30])
 @pytest.mark.parametrize("deviation", [0, 0.1])
 def test_its_rows_are_few_and_counted(max_evals, deviation):
-    model = planted.Recorder(lambda x: planted.model(x) + deviation * torch.randn(len(x)))
+    model = planted.Recorder(lambda x: planted.model(x) + (deviation and deviation * torch.randn(len(x))))
     found = probe(model, max_evals=max_evals)
     assert len(model.rows) == 2 * found.rows
     assert found.rows <= min(10 if deviation else 4, max_evals or 10)
@@ -190,3 +191,42 @@ def test_kernels_of_large_calls_widen_the_noise_for_one_row():
         torch.testing.assert_close(box.outputs([rows], torch.arange(300) % 2), 1.001 * planted.model(rows))
     assert (found.noise > 0.015).all()
     assert len(model.rows) == box.rows.sum() == 2 * found.rows + 601
+
+
+class Forecaster(nn.Module):
+    def forward(self, x):
+        return nn.functional.dropout(planted.model(x), 0.5, self.training)
+
+    def predict(self, x):
+        return self.forward(x)
+
+
+class Pipeline:
+    def __init__(self, model):
+        self.model = model
+
+    def __call__(self, x):
+        return self.model.predict(x)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: lambda x: model.predict(x),
+        lambda model: lambda x, model=model: model.forward(x),
+        lambda model: partial(Forecaster.predict, model),
+        lambda model: lambda x, pipeline=Pipeline(model): pipeline(x),  # noqa: B008
+        Pipeline,
+    ],
+)
+def test_a_module_that_is_reached_through_a_method_is_in_eval_mode_too(wrap):
+    model = Forecaster()
+    (why,) = CGSMaskAttribution(wrap(model), time_dim=-1, max_evals=20).explain(planted.series(1))
+    assert why.prediction == planted.model(planted.series(1))
+    assert model.training
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sampled_counts_that_often_agree_are_not_taken_for_a_fault(seed):
+    torch.manual_seed(seed)
+    assert probe(lambda x: torch.poisson(planted.model(x) / 15), planted.series(1)).is_random

@@ -168,6 +168,7 @@ def test_the_class_axis(model, evidence):
         (per_step, CLASSIFIER, r"shape \(4, 36\).*which axis.*class_axis=1"),
         (lambda x: 0.35 + logit(x).tanh() / 20, CLASSIFIER, 'between 0.3 and 0.4.*output="logits"'),
         (small_logit, {"max_evals": 8, **CLASSIFIER}, "logits or probabilities"),
+        (lambda x: x[:, 1], CLASSIFIER, "40 outputs for 40 steps.*label_logits"),
         (label_logits, {"target": torch.eye(3)[:2]}, 'output="label_logits"'),
         (logit, {"output": "probabilities"}, "returned values from -2"),
         (label_logits, {"output": "label_probabilities"}, "returned values from -1"),
