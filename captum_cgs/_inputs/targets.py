@@ -25,7 +25,9 @@ def checked_target(target: Any, samples: int) -> Any:
         target = labels.flatten().tolist() if labels.numel() == len(labels) else labels
     elif isinstance(target, list):
         target = [checked_target(entry, 1) for entry in target]
-    elif not (target is None or isinstance(target, int | tuple)):
+    elif isinstance(target, int):
+        return int(target)  # as an index, True would select everything
+    elif not (target is None or isinstance(target, tuple)):
         raise TypeError(
             f"target is {target!r}; expected an integer, a tuple of integers, or a list or tensor "
             "with one entry for each sample."

@@ -13,8 +13,10 @@ from captum_cgs._model.black_box import ANY_ROWS, BlackBox, OutputShapeError
 
 _REPEATS = 8  # of a random model
 _DEVIATIONS = 3  # its noise, in standard deviations
+_COMPANY_ROWS = 3
 _EXTREME_ROWS = 4
-_LEAST_EVALS = 6  # with fewer, the checks would leave nothing for the search
+_LEAST_EVALS = 8  # with fewer, the checks would leave nothing for the search
+_BEYOND_KERNELS = 0.2  # of an output's size: no choice of kernels or precision moves it so far
 _SCATTER = 10  # times the largest change between repeats, a change in other company is no chance
 _NEGLIGIBLE = 1e-6  # what float32 sums of ordinary values differ by, however near to zero they come
 
@@ -79,7 +81,7 @@ class _Rounding(NamedTuple):
 
 
 def checked_predictions(box: BlackBox, max_evals: int | None) -> Predictions:
-    """Probe the model, with 4 rows a sample unless it is suspect, and set `box` to calls that it can take."""
+    """Probe the model, with 5 rows a sample unless it is suspect, and set `box` to calls that it can take."""
     try:
         return _probe(box, max_evals)
     except (NonFiniteOutputError, UnfitModelError):
@@ -157,32 +159,33 @@ def _probe(box: BlackBox, max_evals: int | None) -> Predictions:
     changes = _changes_in_repeats(box, first, rounding, draws, room())
     again, replaced = _in_company(box, _replaced(box.batch))
     size = torch.maximum(_size(first), _size(_flat(replaced)))
-    typical, gap = _typical_size(size), _gap(first, again)
+    typical, gap = _typical_size(size), _gap(first, again).amax(0)
     scatter = _SCATTER * changes.abs().max()
     unexplained = gap - scatter - rounding.usual * typical
-    is_gross = bool((unexplained > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any())
-    if is_gross or unexplained.max() > _size(_flat(replaced) - first).max() / 10:
+    is_gross = _exceeds(unexplained, rounding.coarse * typical)
+    is_by_place = _exceeds(_gap(*again) - scatter, 10 * rounding.usual * typical)
+    if is_gross or is_by_place or unexplained.max() > _size(_flat(replaced) - first).max() / 10:
         # In a call of the same size, a row meets the same kernels and the same seeded draws. Only its company differs.
         by_company = is_gross
-        if room() >= 2:
-            by_company = bool(_gap(again, _in_company(box, box.batch.inputs)[0]).max() > scatter + gap.max() / 10)
-        if by_company or (is_gross and not draws):
+        if room() >= _COMPANY_ROWS:
+            by_company = bool(_gap(again, _in_company(box, box.batch.inputs)[0]).max() > scatter + gap.max() / 100)
+        if by_company or (not draws and _exceeds(unexplained, _BEYOND_KERNELS * typical)):
             raise _rows_mix(box)
-        if is_gross:  # it samples, and sets its seed in each call: the draws differ from row to row
+        if is_gross and draws:  # it sets its seed in each call, so its draws differ only from row to row
             copies = _flat(box.predict(samples.repeat_interleave(min(_REPEATS - 2, room()) or 1)))
             copies = copies.reshape(len(first), -1, first.shape[1]).transpose(0, 1)
-            changes = (torch.cat([first[None], again[None], copies]) - first).nan_to_num(0, 0, 0)
+            changes = (torch.cat([first[None], again, copies]) - first).nan_to_num(0, 0, 0)
 
     seen = torch.cat([outputs.cpu(), replaced[(_flat(replaced) < torch.inf).all(1)]])
     spread = _DEVIATIONS * changes.std(0)
-    if is_random := bool((spread > (4 * rounding.usual * typical).clamp(min=2 * _NEGLIGIBLE)).any()):
+    if is_random := _exceeds(spread / _DEVIATIONS, rounding.usual * typical):
         outputs = _like(outputs, first + changes.mean(0))
     noise = _like(outputs, spread.maximum(rounding.last_bits * size).maximum(0 * gap if is_random else 2 * gap))
 
     def check_large_call(sample: int, output: Tensor) -> None:
         gap = _gap(first[sample], _flat(output[None])[0])
         unexplained = gap - _SCATTER * changes.abs().max() - rounding.usual * typical
-        if (unexplained > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any():
+        if _exceeds(unexplained, _BEYOND_KERNELS * typical):
             raise _rows_mix(box)
         if (unexplained > 0).any():
             noise.copy_(noise.maximum(_like(noise, 2 * gap.expand_as(first))))
@@ -197,9 +200,9 @@ def _changes_in_repeats(box: BlackBox, first: Tensor, rounding: _Rounding, draws
     samples, typical = torch.arange(len(first)), _typical_size(first)
     calls = [first, _flat(box.predict(samples))]
     if draws or (_size(calls[1] - first) > rounding.usual * typical).any():
-        calls += [_flat(box.predict(samples)) for _ in range(min(_REPEATS - 2, room - 3))]
+        calls += [_flat(box.predict(samples)) for _ in range(min(_REPEATS - 2, room - _COMPANY_ROWS))]
     changes = (torch.stack(calls) - first).nan_to_num(0, 0, 0)
-    is_large = (changes[-1].abs() > (rounding.coarse * typical).clamp(min=_NEGLIGIBLE)).any()
+    is_large = _exceeds(changes[-1].abs(), rounding.coarse * typical)
     if len(calls) == _REPEATS and is_large and not draws and _drifts(changes):
         raise UnfitModelError(
             "forward_func's outputs for the same inputs drift from call to call, and not at random: it keeps a "
@@ -217,17 +220,16 @@ def _rows_mix(box: BlackBox) -> UnfitModelError:
 
 
 def _in_company(box: BlackBox, company: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
-    """Call the model on each sample beside its row of `company`. The samples' flat outputs, and the company's."""
+    """Call each sample twice beside its row of `company`. Its (2, samples, outputs) outputs, and the company's."""
     count = len(box.batch)
-    samples = torch.arange(count).repeat_interleave(2)
-    is_sample = (torch.arange(2 * count) + samples) % 2 == 1  # in turn second and first of its pair
-    order = samples + count * is_sample
-    rows = [torch.cat(pair)[order] for pair in zip(company, box.batch.inputs, strict=True)]
-    # At least one call must differ in size from the batch, to find a model that takes no other.
-    cuts = [1] if box.rows_per_call == count and not box.whole_batches else []
-    parts = torch.arange(2 * count).tensor_split(cuts)
+    samples = torch.arange(count).repeat_interleave(_COMPANY_ROWS)
+    is_sample = torch.arange(len(samples)) % 6 % 5 > 0  # the company comes first and last in turn
+    rows = [torch.cat(pair)[samples + count * is_sample] for pair in zip(company, box.batch.inputs, strict=True)]
+    # The first sample goes apart from the others, and some call differs in size from the batch.
+    cuts = [] if count == 1 or box.whole_batches else [3, 5] if count == 3 else [3]
+    parts = torch.arange(len(samples)).tensor_split(cuts)
     outputs = torch.cat([box.outputs([tensor[part] for tensor in rows], samples[part]) for part in parts]).cpu()
-    return _flat(outputs[is_sample]), outputs[~is_sample]
+    return _flat(outputs[is_sample]).reshape(count, 2, -1).transpose(0, 1), outputs[~is_sample]
 
 
 def _replaced(batch: Batch) -> tuple[Tensor, ...]:
@@ -273,6 +275,10 @@ def _typical_size(values: Tensor) -> Tensor:
     """For each output. One near zero is rounded as coarsely as the sums that it came from."""
     largest = _size(values).amax(0)
     return largest.clamp(min=largest.median())
+
+
+def _exceeds(changes: Tensor, limits: Tensor) -> bool:
+    return bool((changes > limits.clamp(min=_NEGLIGIBLE)).any())
 
 
 def _gap(first: Tensor, second: Tensor) -> Tensor:

@@ -86,6 +86,12 @@ class Output:
         if is_binary:
             full[self._axis] = 2
         try:
+            if (
+                is_binary
+                and not isinstance(target, Tensor)
+                and -1 in (target if isinstance(target, list) else [target])
+            ):
+                raise ValueError("As an index, -1 is yes; as a label, it is no.")
             chosen = _marked(target, tuple(full), self._axis % len(full))
         except (IndexError, ValueError) as error:
             shown = f"a tensor of shape {tuple(target.shape)}" if isinstance(target, Tensor) else f"{target!r:.80}"

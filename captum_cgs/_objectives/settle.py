@@ -51,8 +51,8 @@ def settled_output(
         output = _unnormalised(seen, is_bounded, marks, target) if is_known or is_bounded else Output("values")
     if output.class_axis is None:
         output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
-    if declared is None and output.kind == "logits" and class_names is None and labels is None:
-        _refuse_steps_as_classes(shape, steps)
+    if declared is None and output.kind == "logits":
+        _refuse_unlikely_logits(predictions.seen, steps if class_names is None and labels is None else 0)
     if declared is not None:
         _check_declared(output, seen, objective)
     if not output.is_classifier:
@@ -63,8 +63,10 @@ def settled_output(
 
 def _distribution(seen: Tensor) -> Output | None:
     """Probabilities or log-probabilities, which give themselves and their axis away by their sum."""
-    slack = max(1e-4, 2 * torch.finfo(seen.dtype).eps) if seen.is_floating_point() else 0
     values = seen.double()
+    # Told by the values, as a model may widen what it computed in half precision.
+    halves = [torch.finfo(dtype).eps for dtype in (torch.bfloat16, torch.float16) if (seen.to(dtype) == values).all()]
+    slack = 2 * max(halves, default=5e-5)
     for kind, shares in (("probabilities", values), ("log_probabilities", values.exp())):
         if _in_unit_range(shares):
             for axis in range(-1, -seen.ndim, -1):
@@ -156,8 +158,14 @@ def _class_axis(
     return axes[0]
 
 
-def _refuse_steps_as_classes(shape: tuple[int, ...], steps: int) -> None:
-    if steps > 2 and shape[1:] == (steps,):
+def _refuse_unlikely_logits(seen: Tensor, steps: int) -> None:
+    are_shares = seen.min() >= 0 and (seen.double().reshape(len(seen), -1).sum(1) - 100).abs().max() < 0.01
+    if are_shares or not seen.is_floating_point():
+        raise ValueError(
+            "The model returns whole numbers or percentages, such as predicted classes or votes; expected a "
+            'classifier\'s logits or probabilities. Return those, as predict_proba does, or pass output="values".'
+        )
+    if steps > 2 and seen.shape[1:] == (steps,):
         raise ValueError(
             f"The model returns {steps} outputs for {steps} steps, so they could be classes, or a yes or no at each "
             'step. Say which: output="logits" or output="label_logits".'

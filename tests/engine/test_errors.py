@@ -63,7 +63,7 @@ def test_bad_arguments(settings, arguments, message):
     model = planted.Recorder(planted.classifier)
     with pytest.raises((TypeError, ValueError), match=message):
         CGSMaskAttribution(model, **{"time_dim": -1, **settings}).explain(**{"inputs": X, **arguments})
-    assert sum(map(len, model.calls)) <= 4 * len(X)  # the probe's rows at most
+    assert sum(map(len, model.calls)) <= 5 * len(X)  # the probe's rows at most
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,23 @@ def test_an_lstm_that_lacks_batch_first_is_refused(samples, level):
         attribute(lambda x: level + lstm(x.mT)[0][:, -1], planted.series(samples))
 
 
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
+def test_so_is_one_without_biases_which_a_baseline_of_zero_leaves_at_rest(layer, seed):
+    torch.manual_seed(seed)
+    rnn, head = layer(3, 8, bias=False), nn.Linear(8, 1)
+    with pytest.raises(ValueError, match="depends on the other rows"):
+        probe(lambda x: head(rnn(x.mT)[0][:, -1]), torch.randn(1, 3, 40))
+
+
+@pytest.mark.parametrize("samples", [2, 3])
+def test_a_model_that_scales_by_the_largest_value_of_its_call_is_refused(samples):
+    x = planted.series(samples) * torch.arange(1, samples + 1)[:, None, None]
+    for batch in (x, x.flip(0)):
+        with pytest.raises(ValueError, match="depends on the other rows"):
+            probe(lambda x: planted.model(x) / x.max().clamp(min=1), batch)
+
+
 def test_a_random_model_that_mixes_rows_is_refused():
     with pytest.raises(ValueError, match="depends on the other rows"):
         probe(lambda x: planted.model(x - x.mean(0)) + 0.01 * torch.randn(len(x)))
@@ -156,13 +173,13 @@ def test_the_noise_of_a_model_that_samples_is_measured(draw):
     assert (found.outputs[:, 1] - planted.model(x)).std() < 0.5
 
 
-@pytest.mark.parametrize("max_evals", [None, 1, 5, 6, 9, 12, 30])
+@pytest.mark.parametrize("max_evals", [None, 1, 7, 8, 12, 30])
 @pytest.mark.parametrize("deviation", [0, 0.1])
 def test_its_rows_are_few_and_counted(max_evals, deviation):
     model = planted.Recorder(lambda x: planted.model(x) + (deviation and deviation * torch.randn(len(x))))
     found = probe(model, max_evals=max_evals)
     assert len(model.rows) == 2 * found.rows
-    assert found.rows <= min(10 if deviation else 4, max_evals or 10)
+    assert found.rows <= min(11 if deviation else 5, max_evals or 11)
     if max_evals:
         assert 0 <= found.budget <= max_evals - found.rows
 

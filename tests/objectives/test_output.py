@@ -90,6 +90,7 @@ def test_logits_read_no_values_and_keep_nan(kind):
         (Output("logits"), (2, 3), 2, [[2], [2]]),
         (Output("logits"), (2, 3), [0, -1], [[0], [2]]),
         (Output("logits"), (2, 3), [[0, 1, 0], [1, 0, 0]], [[1], [0]]),
+        (Output("logits"), (2,), [True, False], [[1], [0]]),
         (Output("logits"), (2,), 0, [[0], [0]]),
         (Output("label_logits"), (2, 1), torch.tensor([[0.0], [1.0]]), [[0], [1]]),
         (Output("logits", 1), (1, 3, 2), 1, [[1, 4]]),
@@ -107,13 +108,18 @@ def test_targets_choose_classes(output, shape, target, expected):
     assert [row.flatten().nonzero()[:, 0].tolist() for row in chosen] == expected
 
 
+def test_labels_of_minus_one_are_not_taken_for_the_last_class():
+    with pytest.raises(ValueError, match="labels are 0 and 1"):
+        Output("logits").chosen_classes([-1, 1], (2,))
+
+
 @pytest.mark.parametrize(
     ("model", "evidence", "kind"),
     [
         (planted.classifier, {}, "values"),
         (planted.classifier, {"target": 1}, "values"),
         (lambda x: planted.classifier(x).softmax(1), {}, "probabilities"),
-        (lambda x: planted.classifier(x).softmax(1).bfloat16(), {}, "probabilities"),
+        (lambda x: planted.classifier(x).div(9).bfloat16().softmax(1).float(), {}, "probabilities"),
         (lambda x: planted.classifier(x).log_softmax(1), {}, "log_probabilities"),
         (planted.classifier, CLASSIFIER, "logits"),
         (planted.classifier, {"class_names": ["a", "b", "c"]}, "logits"),
@@ -169,6 +175,8 @@ def test_the_class_axis(model, evidence):
         (lambda x: 0.35 + logit(x).tanh() / 20, CLASSIFIER, 'between 0.3 and 0.4.*output="logits"'),
         (small_logit, {"max_evals": 8, **CLASSIFIER}, "logits or probabilities"),
         (lambda x: x[:, 1], CLASSIFIER, "40 outputs for 40 steps.*label_logits"),
+        (lambda x: 100 * planted.classifier(x).softmax(1), CLASSIFIER, "percentages"),
+        (lambda x: planted.classifier(x).argmin(1), CLASSIFIER, "predicted classes"),
         (label_logits, {"target": torch.eye(3)[:2]}, 'output="label_logits"'),
         (logit, {"output": "probabilities"}, "returned values from -2"),
         (label_logits, {"output": "label_probabilities"}, "returned values from -1"),
@@ -201,8 +209,8 @@ def test_a_sample_gets_the_same_answer_in_any_batch():
     alone, together = cgs.explain(x[:1])[0], cgs.explain(x)[0]
     assert alone.output == together.output == Output("logits", -1)
     assert alone.mask.equal(together.mask)
-    assert settle(small_logit, x[:1], None, 60, **CLASSIFIER)[1].budget == 51
-    assert settle(small_logit, x, None, 60, **CLASSIFIER)[1].budget == 51
+    assert settle(small_logit, x[:1], None, 60, **CLASSIFIER)[1].budget == 50
+    assert settle(small_logit, x, None, 60, **CLASSIFIER)[1].budget == 50
 
 
 def test_a_multi_hot_target_explains_its_labels():
