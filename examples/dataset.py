@@ -48,11 +48,13 @@ if rank_zero_only.rank == 0:
     for label in summary.classes:
         print(f"Class {label} depends most on:", ", ".join(rank.name for rank in summary.feature_ranking(label)[:3]))
     export_strips(explanations, out / "strips.csv")
+    summary.to_html(out / "report.html")
 
     odd = explanations[summary.least_typical(1)[0].sample]
     inputs, _, known = data.test[[odd.sample]]
+    objective = "cross_entropy" if data.class_names else None
     by_area = [
-        CGSMaskAttribution(model, time_dim=-1, objective=odd.objective, area=area).explain(inputs, maskable=known)[0]
+        CGSMaskAttribution(model, time_dim=-1, objective=objective, area=area).explain(inputs, maskable=known)[0]
         for area in (0.02, 0.05, 0.1, 0.2, 0.4, 0.6)
     ]
     for name, figure in {
@@ -61,8 +63,8 @@ if rank_zero_only.rank == 0:
         "strip_lengths": plots.plot_strip_lengths(summary),
         "least_typical": plots.plot_least_typical(summary),
         "odd_before_after": plots.plot_before_after(odd),
-        "odd_history": plots.plot_history(odd),
+        "odd_waterfall": plots.plot_waterfall(odd),
         "odd_error_by_area": plots.plot_error_by_area(by_area),
     }.items():
         figure.savefig(out / f"{name}.png", dpi=100)
-    print(f"Pictures, those of the least typical sample ({odd.sample}) and the table of strips are in {out}")
+    print(f"The report, pictures (the odd one is sample {odd.sample}) and the table of strips are in {out}")

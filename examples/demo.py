@@ -1,7 +1,8 @@
-"""Train a small model while logging its explanations, then explain test samples and save a picture."""
+"""Train a small model while logging its explanations, then explain test samples and write a report."""
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import lightning as L
@@ -11,13 +12,13 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from small_model import Learner, quiet_trainer, small_network
 from torch.utils.data import DataLoader, Subset
 
-from captum_cgs import CGSMaskAttribution
+from captum_cgs import CGSMaskAttribution, Summary
 from captum_cgs.callbacks import CGSMaskCallback
 
 parser = argparse.ArgumentParser(description=__doc__)
 ts_files.add_options(parser)
 parser.add_argument("--epochs", type=int, default=20)
-parser.add_argument("--samples", type=int, default=4, help="how many test samples to explain")
+parser.add_argument("--samples", type=int, default=40, help="the most test samples to explain")
 parser.add_argument("--out", type=Path, default=Path("out/demo"))
 options = parser.parse_args()
 if min(options.epochs, options.samples) < 1:
@@ -37,11 +38,14 @@ print(f"Trained on {len(data.train)} samples; {measure} is {trainer.callback_met
 # The data are standardised, so the default baseline of zero is each feature's training mean.
 chosen = order[: options.samples]
 inputs, labels, known = data.test[chosen]
-cgs = CGSMaskAttribution(model, time_dim=-1, objective="cross_entropy" if data.class_names else None)
-for index, label, why in zip(chosen, labels, cgs.explain(inputs, maskable=known, **names), strict=True):
-    picture = options.out / f"sample_{index}.png"
+explanations = CGSMaskAttribution(model, time_dim=-1).explain(inputs, maskable=known, show_progress=True, **names)
+explanations = [replace(why, sample=index) for why, index in zip(explanations, chosen, strict=True)]
+summary = Summary(explanations, labels if data.class_names else None)
+for why, label in zip(explanations[:2], summary.labels, strict=False):
+    picture = options.out / f"sample_{why.sample}.png"
     why.plot().savefig(picture, dpi=110)
-    truth = f", labelled {data.class_names[label]}" if data.class_names else ""
-    print(f"\nTest sample {index}{truth} ({why.rows} model rows; picture in {picture})\n{why}")
+    print(f"\nTest sample {why.sample}{f', labelled {label}' if label else ''} (picture in {picture})\n{why}")
 
-print(f"\nTo see how the masks changed in training:\n  tensorboard --logdir {shlex.quote(str(options.out / 'logs'))}")
+summary.to_html(options.out / "report.html")
+print(f"\n{summary}\n\nOpen the report in a browser:\n  {(options.out / 'report.html').resolve().as_uri()}")
+print(f"To see how the masks changed in training:\n  tensorboard --logdir {shlex.quote(str(options.out / 'logs'))}")

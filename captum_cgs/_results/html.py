@@ -15,11 +15,13 @@ from captum_cgs._findings import table, wording
 from captum_cgs._findings.findings import Findings
 from captum_cgs._findings.quantities import counted
 from captum_cgs._findings.tally import Tally
-from captum_cgs.plots import _choices, plot_strips, plot_waterfall
+from captum_cgs.plots import _choices, plot_waterfall
+from captum_cgs.plots._strips import strips_picture
 from captum_cgs.plots._summaries import frequency_panel
 
 _DPI = 130
-_MAX_FEATURES, _MAX_CLASSES = 12, 12
+_WIDE, _NARROW = 8.5, 5  # inches, for a laptop and for a phone
+_MAX_CLASSES = 12
 _TYPICAL, _ODD, _WRONG = 6, 3, 3  # the most samples shown of each kind
 
 
@@ -38,11 +40,11 @@ def report(tally: Tally, explanations: Sequence[Findings], title: str) -> str:
     context = {
         "title": title,
         "tally": tally,
-        "ranks": ranks[:_MAX_FEATURES],
+        "ranks": ranks[: _choices.MAX_LANES],
         "used": len(ranks),
-        "when": _image(frequency_panel(tally, None, 8.5)),
+        "when": _images(frequency_panel(tally, None), _WIDE, _NARROW),
         "classes": [
-            (label, size, tally.feature_ranking(label), _image(frequency_panel(tally, label, 5)))
+            (label, size, tally.feature_ranking(label), _images(frequency_panel(tally, label), _NARROW))
             for label, size in classes.items()
         ],
         "outcomes": None if correct is None else _outcomes(tally, correct),
@@ -76,20 +78,23 @@ def _parts(why: Findings) -> dict[str, Any]:
     has_waterfall = why.has_contributions and not np.isnan(why.rest)
     return {
         "answer": wording.answer(why),
-        "strips": _image(plot_strips(why), titled=False),
-        "waterfall": _image(plot_waterfall(why)) if has_waterfall else None,
+        "strips": _images(strips_picture(why, [], None, None), _WIDE, _NARROW),
+        "waterfall": _images(plot_waterfall(why), _WIDE) if has_waterfall else None,
         "rows": table.strip_rows(why),
         "notes": [*table.footnotes(why), *wording.baseline_note(why)],
     }
 
 
-def _image(figure: Figure | Axes, titled: bool = True) -> str:
+def _images(figure: Figure | Axes, *widths: float) -> list[str]:
+    """The figure at each width, as a URL that holds it."""
     assert isinstance(figure, Figure)
-    if not titled:
-        figure.axes[0].set_title("", loc="left")
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DPI)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    urls = []
+    for width in widths:
+        buffer = io.BytesIO()
+        figure.set_figwidth(width)
+        figure.savefig(buffer, format="png", dpi=_DPI)
+        urls.append("data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode())
+    return urls
 
 
 @cache

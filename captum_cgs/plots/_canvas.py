@@ -59,7 +59,7 @@ def legend_below(ax: Axes, keys: list[Artist]) -> None:
     if keys:
         below = ax.transAxes + ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)  # inches, past the axis's name
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
-        ax.legend(handles=keys, ncols=len(keys), fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
+        ax.legend(handles=keys, ncols=4, fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
 
 
 def name_axes(ax: Axes, x: str, y: str = "") -> None:

@@ -21,6 +21,7 @@ from captum_cgs.plots._choices import (
     RULE,
     SALIENT,
     SERIES,
+    Range,
     Series,
     are_bands,
     folded_note,
@@ -35,6 +36,7 @@ WIDTH = 8.5
 GIVEN: dict[str, Any] = {"color": SERIES, "linewidth": 1.2}
 MASKED: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": "--"}
 _BASELINE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": ":"}
+_NUMBER: dict[str, Any] = {"size": 8, "weight": "bold", "bbox": {"color": "white", "alpha": 0.8, "pad": 0.5}}
 _NUMBERED_STRIPS = 6
 
 
@@ -50,7 +52,10 @@ def plot_strips(explanation: Findings, ax: Axes | None = None, *, heat_map: bool
     why = checked_explanation("explanation", explanation)
     if heat_map and len(why.layout.parts) > 1:
         raise ValueError("heat_map is True, but the inputs are a tuple; a heat map shows one tensor. Leave it out.")
-    title = wording.headline(why)
+    return strips_picture(why, wording.headline(why), ax, heat_map)
+
+
+def strips_picture(why: Findings, title: list[str], ax: Axes | None, heat_map: bool | None) -> Figure | Axes:
     if heat_map is None:
         is_one_kind = len(why.layout.parts) == 1 and len(set(why.units)) <= 1
         heat_map = is_one_kind and why.layout.parts[0].steps > 1 and are_bands(why.feature_names)
@@ -61,7 +66,7 @@ def plot_strips(explanation: Findings, ax: Axes | None = None, *, heat_map: bool
         features = shown_features(why)
         ax, drawn = axes_or_new(ax, WIDTH, height_for(len(features)))
         draw_lanes(ax, why, features)
-        title.append(folded_note(why, features))
+        title = [*title, folded_note(why, features)]
     set_title(ax, *title)
     return drawn
 
@@ -90,10 +95,11 @@ def draw_lanes(ax: Axes, why: Findings, features: list[int], *, masked: bool = F
             lines += _forecast(ax, why, places)
             keys += [] if masked else [Line2D([], [], **MASKED, label="forecast with the strips masked")]
         scale = value_range(*(values for _, values, _ in lines))
+        own = value_range(*(values for _, values, style in lines if style is GIVEN))
         for x, values, style in lines:
             ax.plot(x, lane_heights(lane, values, scale), markevery=_alone(values), marker=".", **style)
         note = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": 8, "color": FAINT, **PLAIN}
-        ax.text(1.01, lane, _range_label(given, why.unit_of(feature)), **note)
+        ax.text(1.01, lane, _range_label(own, why.unit_of(feature)), **note)
         ax.axhline(lane - 0.5, color=RULE, linewidth=0.6, zorder=0)
     label_rows(ax, [why.feature_names[feature] for feature in features])
     salient = {strip.feature for strip in why.strips + why.against}
@@ -120,8 +126,8 @@ def _alone(values: Series) -> list[int]:
     return np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()
 
 
-def _range_label(values: Series, unit: str) -> str:
-    low, high = value_range(values)
+def _range_label(ends: Range, unit: str) -> str:
+    low, high = ends
     return f"{number(low, beside=high)} to {number(high, unit, beside=low)}" if low < high else number(low, unit)
 
 
@@ -153,11 +159,12 @@ def _shade(ax: Axes, why: Findings, axis: TimeAxis, lanes: dict[int, int], *, ou
         boxes.append([(left, lane - half), (right, lane - half), (right, lane + half), (left, lane + half)])
         if shade in strongest:
             text = f"{shade.number} ({table.comes_back(why, strip)})" if why.repeats else str(shade.number)
-            ax.annotate(text, boxes[-1][0], (2, -2), textcoords="offset points", va="top", size=8, weight="bold")
+            ax.annotate(text, boxes[-1][0], (2, -2), textcoords="offset points", va="top", **_NUMBER)
     faces = [to_rgba(shade.colour, shade.opacity / (2 if outlined else 1)) for shade in shown]
     lines = [":" if shade.strip.recurrence < 0.5 else "-" for shade in shown]
     colours = [shade.colour for shade in shown]
-    ax.add_collection(PolyCollection(boxes, facecolors=faces, edgecolors=colours, linestyles=lines or "-"), False)
+    style: dict[str, Any] = {"facecolors": faces, "edgecolors": colours, "linestyles": lines or "-", "linewidths": 0.8}
+    ax.add_collection(PolyCollection(boxes, **style), autolim=False)
     sides = {SALIENT: "for", AGAINST: "against"}
     keys = [Patch(facecolor=(c, 0.5), edgecolor=c, label=side) for c, side in sides.items() if c in colours]
     return keys + [Patch(fill=False, edgecolor=FAINT, linestyle=":", label="seldom comes back")] * (":" in lines)

@@ -51,10 +51,10 @@ def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class:
     return figure
 
 
-def frequency_panel(summary: Tally, label: str | None, width: float) -> Figure:
+def frequency_panel(summary: Tally, label: str | None) -> Figure:
     """One panel of `plot_frequency`, with its own strongest features and scale."""
     features, shares = _leading_features(summary, label), summary.frequency(label)
-    figure = new_figure(width, _panel_height(features))
+    figure = new_figure(8, _panel_height(features))
     ax = figure.add_subplot()
     image = _draw_frequency(ax, summary, shares, features, np.nanmax(shares))
     figure.colorbar(image, ax=ax, format=PercentFormatter(1), pad=0.02).ax.tick_params(labelsize=8)

@@ -61,7 +61,7 @@ class TimeAxis:
         ax.tick_params(axis="x", labelsize=9)
         ax.xaxis.get_offset_text().set_fontsize(9)
         if not self.name:
-            locator = dates.AutoDateLocator(minticks=3, maxticks=9)
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)
             ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
         elif self.labels is not None:
             ax.xaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=FuncFormatter(self._label))
