@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -83,7 +84,7 @@ class _Rounding(NamedTuple):
 def checked_predictions(box: BlackBox, max_evals: int | None) -> Predictions:
     """Probe the model, with 5 rows a sample unless it is suspect, and set `box` to calls that it can take."""
     try:
-        return _probe(box, max_evals)
+        return _Probe(box, max_evals).predictions()
     except (NonFiniteOutputError, UnfitModelError):
         raise
     except Exception as error:
@@ -131,7 +132,7 @@ def _probe_fixed_calls(box: BlackBox, max_evals: int | None, error: Exception) -
         # With one row in every call, an output whose first axis is not the batch would pass for a squeezed one.
         box.may_squeeze, box.output_shape = not isinstance(error, OutputShapeError), None
         try:
-            return _probe(box, max_evals)
+            return _Probe(box, max_evals).predictions()
         except (NonFiniteOutputError, UnfitModelError):
             raise
         except Exception:
@@ -139,76 +140,96 @@ def _probe_fixed_calls(box: BlackBox, max_evals: int | None, error: Exception) -
     return None
 
 
-def _probe(box: BlackBox, max_evals: int | None) -> Predictions:
-    samples = torch.arange(len(box.batch))
+class _Probe:
+    """The checks of one model. Outputs are flat, (samples, outputs), in float64 on the CPU."""
 
-    def room() -> int:
-        """Rows for each sample that may go to further checks."""
-        return (max_evals or sys.maxsize) // 2 - int(box.rows.max())
+    def __init__(self, box: BlackBox, max_evals: int | None) -> None:
+        self.box, self.max_evals = box, max_evals
+        self.samples = torch.arange(len(box.batch))
+        random_state = torch.get_rng_state()
+        self.outputs = box.predict(self.samples)
+        self.draws = not torch.equal(random_state, torch.get_rng_state())
+        self.first, self.rounding = _flat(self.outputs), _Rounding.of(self.outputs)
+        refuse_non_finite(self.first.isnan() | self.first.isposinf() | self.first.isneginf().all(1, keepdim=True))
+        self.size = _size(self.first)
+        self.scatter = 0.0  # a change up to this may be chance
 
-    random_state = torch.get_rng_state()
-    outputs = box.predict(samples)
-    draws = not torch.equal(random_state, torch.get_rng_state())  # then two calls may agree by chance
-    first, rounding = _flat(outputs), _Rounding.of(outputs)
-    refuse_non_finite(first.isnan() | first.isposinf() | first.isneginf().all(1, keepdim=True))
-    if max_evals is not None and max_evals < _LEAST_EVALS:
-        rows = int(box.rows.max())
-        noise = _like(outputs, rounding.last_bits * _size(first))
-        return Predictions(outputs, noise, False, rows, max(max_evals - rows, 0), outputs.cpu())
-
-    changes = _changes_in_repeats(box, first, rounding, draws, room())
-    again, replaced = _in_company(box, _replaced(box.batch))
-    size = torch.maximum(_size(first), _size(_flat(replaced)))
-    typical, gap = _typical_size(size), _gap(first, again).amax(0)
-    scatter = _SCATTER * changes.abs().max()
-    unexplained = gap - scatter - rounding.usual * typical
-    is_gross = _exceeds(unexplained, rounding.coarse * typical)
-    is_by_place = _exceeds(_gap(*again) - scatter, 10 * rounding.usual * typical)
-    if is_gross or is_by_place or unexplained.max() > _size(_flat(replaced) - first).max() / 10:
-        # In a call of the same size, a row meets the same kernels and the same seeded draws. Only its company differs.
-        by_company = is_gross
-        if room() >= _COMPANY_ROWS:
-            by_company = bool(_gap(again, _in_company(box, box.batch.inputs)[0]).max() > scatter + gap.max() / 100)
-        if by_company or (not draws and _exceeds(unexplained, _BEYOND_KERNELS * typical)):
-            raise _rows_mix(box)
-        if is_gross and draws:  # it sets its seed in each call, so its draws differ only from row to row
-            copies = _flat(box.predict(samples.repeat_interleave(min(_REPEATS - 2, room()) or 1)))
+    def predictions(self) -> Predictions:
+        outputs, first = self.outputs, self.first
+        if self.max_evals is not None and self.max_evals < _LEAST_EVALS:
+            noise = _like(outputs, self.rounding.last_bits * self.size)
+            return Predictions(outputs, noise, False, self._rows, max(self.max_evals - self._rows, 0), outputs.cpu())
+        changes = self._changes_in_repeats()
+        self.scatter = _SCATTER * float(changes.abs().max())
+        again, replaced = _in_company(self.box, _replaced(self.box.batch))
+        self.size = self.size.maximum(_size(_flat(replaced)))
+        gap = _gap(first, again).amax(0)
+        self._refuse_mixed_rows(gap, again, _flat(replaced))
+        if self.draws and self._is_beyond(gap - self.scatter, self.rounding.coarse):
+            # It sets its seed in each call, so its draws differ only from row to row.
+            copies = _flat(self.box.predict(self.samples.repeat_interleave(min(_REPEATS - 3, self._room) or 1)))
             copies = copies.reshape(len(first), -1, first.shape[1]).transpose(0, 1)
             changes = (torch.cat([first[None], again, copies]) - first).nan_to_num(0, 0, 0)
+            self.scatter = _SCATTER * float(changes.abs().max())
 
-    seen = torch.cat([outputs.cpu(), replaced[(_flat(replaced) < torch.inf).all(1)]])
-    spread = _DEVIATIONS * changes.std(0)
-    if is_random := _exceeds(spread / _DEVIATIONS, rounding.usual * typical):
-        outputs = _like(outputs, first + changes.mean(0))
-    noise = _like(outputs, spread.maximum(rounding.last_bits * size).maximum(0 * gap if is_random else 2 * gap))
+        seen = torch.cat([outputs.cpu(), replaced[(_flat(replaced) < torch.inf).all(1)]])
+        noise = (_DEVIATIONS * changes.std(0)).maximum(self.rounding.last_bits * self.size)
+        if is_random := self._is_beyond(changes.std(0), self.rounding.usual):
+            outputs = _like(outputs, first + changes.mean(0))
+        noise = _like(outputs, noise if is_random else noise.maximum(2 * gap))
+        self.box.check_large_call = partial(self._check_large_call, noise)
+        budget = None if self.max_evals is None else self.max_evals - self._rows - 1
+        return Predictions(outputs, noise, is_random, self._rows, budget, seen)
 
-    def check_large_call(sample: int, output: Tensor) -> None:
-        gap = _gap(first[sample], _flat(output[None])[0])
-        unexplained = gap - _SCATTER * changes.abs().max() - rounding.usual * typical
-        if _exceeds(unexplained, _BEYOND_KERNELS * typical):
-            raise _rows_mix(box)
-        if (unexplained > 0).any():
-            noise.copy_(noise.maximum(_like(noise, 2 * gap.expand_as(first))))
+    @property
+    def _rows(self) -> int:
+        return int(self.box.rows.max())
 
-    box.check_large_call = check_large_call
-    rows = int(box.rows.max())
-    return Predictions(outputs, noise, is_random, rows, None if max_evals is None else max_evals - rows - 1, seen)
+    @property
+    def _room(self) -> int:
+        """Rows for each sample that may go to further checks."""
+        return (self.max_evals or sys.maxsize) // 2 - self._rows
 
+    def _is_beyond(self, changes: Tensor, share: float) -> bool:
+        """Whether any change exceeds that share of its output's size."""
+        largest = self.size.amax(0)
+        # An output near zero is rounded as coarsely as the sums that it came from.
+        return bool((changes > (share * largest.clamp(min=largest.median())).clamp(min=_NEGLIGIBLE)).any())
 
-def _changes_in_repeats(box: BlackBox, first: Tensor, rounding: _Rounding, draws: bool, room: int) -> Tensor:
-    """(calls, samples, outputs): how the same call's outputs differ from the first's. Two calls, if all is steady."""
-    samples, typical = torch.arange(len(first)), _typical_size(first)
-    calls = [first, _flat(box.predict(samples))]
-    if draws or (_size(calls[1] - first) > rounding.usual * typical).any():
-        calls += [_flat(box.predict(samples)) for _ in range(min(_REPEATS - 2, room - _COMPANY_ROWS))]
-    changes = (torch.stack(calls) - first).nan_to_num(0, 0, 0)
-    is_large = _exceeds(changes[-1].abs(), rounding.coarse * typical)
-    if len(calls) == _REPEATS and is_large and not draws and _drifts(changes):
-        raise UnfitModelError(
-            "forward_func's outputs for the same inputs drift from call to call, and not at random: it keeps a "
-            "state between calls, as some RNNs do. Reset that state in forward_func, before the model is called."
-        )
-    return changes
+    def _changes_in_repeats(self) -> Tensor:
+        """(calls, samples, outputs): how the same call's outputs differ from the first's."""
+        calls = [self.first, _flat(self.box.predict(self.samples))]
+        # Two calls of a model that draws may agree by chance.
+        if self.draws or self._is_beyond(_gap(*calls), self.rounding.usual):
+            more = min(_REPEATS - 2, self._room - _COMPANY_ROWS)
+            calls += [_flat(self.box.predict(self.samples)) for _ in range(more)]
+        changes = (torch.stack(calls) - self.first).nan_to_num(0, 0, 0)
+        is_large = self._is_beyond(changes[-1].abs(), self.rounding.coarse)
+        if len(calls) == _REPEATS and is_large and not self.draws and _drifts(changes):
+            raise UnfitModelError(
+                "forward_func's outputs for the same inputs drift from call to call, and not at random: it keeps a "
+                "state between calls, as some RNNs do. Reset that state in forward_func, before the model is called."
+            )
+        return changes
+
+    def _refuse_mixed_rows(self, gap: Tensor, again: Tensor, replaced: Tensor) -> None:
+        unexplained, rounding = gap - self.scatter, self.rounding
+        mixes = self._is_beyond(unexplained, rounding.coarse)
+        by_place = self._is_beyond(_gap(*again) - self.scatter, 10 * rounding.usual)
+        rivals_inputs = self._is_beyond(unexplained - _size(replaced - self.first).max() / 10, rounding.usual)
+        if (mixes or by_place or rivals_inputs) and self._room >= _COMPANY_ROWS:
+            # In a call of the same size, a row meets the same kernels and seeded draws. Only its company differs.
+            among_copies, _ = _in_company(self.box, self.box.batch.inputs)
+            mixes = bool(_gap(again, among_copies).max() > self.scatter + gap.max() / 100)
+        if mixes or (not self.draws and self._is_beyond(unexplained, _BEYOND_KERNELS)):
+            raise _rows_mix(self.box)
+
+    def _check_large_call(self, noise: Tensor, sample: int, output: Tensor) -> None:
+        gap = _gap(self.first[sample], _flat(output[None])[0])
+        if self._is_beyond(gap - self.scatter, _BEYOND_KERNELS):
+            raise _rows_mix(self.box)
+        if self._is_beyond(gap - self.scatter, self.rounding.usual):
+            noise.copy_(noise.maximum(_like(noise, 2 * gap.expand_as(self.first))))
 
 
 def _rows_mix(box: BlackBox) -> UnfitModelError:
@@ -269,16 +290,6 @@ def _flat(outputs: Tensor) -> Tensor:
 
 def _size(values: Tensor) -> Tensor:
     return values.abs().nan_to_num(0, 0)
-
-
-def _typical_size(values: Tensor) -> Tensor:
-    """For each output. One near zero is rounded as coarsely as the sums that it came from."""
-    largest = _size(values).amax(0)
-    return largest.clamp(min=largest.median())
-
-
-def _exceeds(changes: Tensor, limits: Tensor) -> bool:
-    return bool((changes > limits.clamp(min=_NEGLIGIBLE)).any())
 
 
 def _gap(first: Tensor, second: Tensor) -> Tensor:

@@ -34,21 +34,21 @@ def settled_output(
         class_names = None  # the name of the one output, and of no class
     given = [each for each in (target, labels) if isinstance(each, Tensor)]
     steps = box.batch.layout.parts[0].steps
-    distribution = _distribution(seen)
-    if declared is not None:
-        output = distribution if distribution and declared == Output(distribution.kind) else declared
-    elif distribution is not None:
-        output = distribution
-    else:
+    output = _distribution(seen)
+    if declared is not None and (output is None or declared != Output(output.kind)):
+        output = declared
+    if output is None:
         marks = [each for each in given if each.numel() == predictions.outputs.numel() and are_classes(each, 2)]
-        is_known = objective == "cross_entropy" or class_names is not None or any(each is target for each in marks)
-        is_known = is_known or _are_class_labels(labels, seen)
-        is_bounded, extremes = False, None
-        if is_known or marks:
+        is_told = objective == "cross_entropy" or class_names is not None or any(each is target for each in marks)
+        is_classifier = is_told or _are_class_labels(labels, seen)
+        is_bounded = False
+        if is_classifier or marks:
             extremes, predictions = extreme_outputs(box, predictions, needed=_in_unit_range(seen))
-            is_bounded = _in_unit_range(seen) and _stays_probability(seen, extremes, may_ask=labels is None)
-        seen = seen if extremes is None else torch.cat([seen, extremes.reshape(-1, *seen.shape[1:])])
-        output = _unnormalised(seen, is_bounded, marks, target) if is_known or is_bounded else Output("values")
+            seen = seen if extremes is None else torch.cat([seen, extremes.reshape(-1, *seen.shape[1:])])
+            is_bounded = _in_unit_range(seen)
+            if is_bounded and labels is None:  # labels come with unwatched runs, whose models may be untrained
+                _refuse_doubtful_range(seen, is_tested=extremes is not None)
+        output = _unnormalised(seen, is_bounded, marks, target) if is_classifier or is_bounded else Output("values")
     if output.class_axis is None:
         output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
     if declared is None and output.kind == "logits":
@@ -102,20 +102,15 @@ def _axes_left_out(labels: Tensor, shape: torch.Size) -> list[int]:
     return [axis - len(shape) for axis in axes if sizes(shape[1:axis] + shape[axis + 1 :]) == sizes(labels.shape[1:])]
 
 
-def _stays_probability(seen: Tensor, extremes: Tensor | None, may_ask: bool) -> bool:
-    """Labels come with runs that nobody watches, on models that may be untrained, so those are not asked."""
-    if extremes is not None and not _in_unit_range(extremes):
-        return False
-    values = torch.cat([each.flatten() for each in (seen, extremes) if each is not None]).double()
-    values = values[values.isfinite()]
+def _refuse_doubtful_range(seen: Tensor, is_tested: bool) -> None:
+    values = seen[seen.isfinite()].double()
     low, high = float(values.min()), float(values.max())
-    if may_ask and (extremes is None or _DOUBTFUL_RANGE[0] < low <= high < _DOUBTFUL_RANGE[1]):
+    if not is_tested or _DOUBTFUL_RANGE[0] < low <= high < _DOUBTFUL_RANGE[1]:
         prefix = "label_" if seen[0].numel() > 1 else ""
         raise ValueError(
             f"The model's outputs lay between {low:.3g} and {high:.3g} for all inputs tried, so they could be logits "
             f'or probabilities. Say which: output="logits" or output="{prefix}probabilities".'
         )
-    return True
 
 
 def _unnormalised(seen: Tensor, is_bounded: bool, marks: list[Tensor], target: Any) -> Output:
