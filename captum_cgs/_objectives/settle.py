@@ -45,7 +45,8 @@ def settled_output(
         if is_classifier or marks:
             extremes, predictions = extreme_outputs(box, predictions, needed=_in_unit_range(seen))
             seen = seen if extremes is None else torch.cat([seen, extremes.reshape(-1, *seen.shape[1:])])
-            is_bounded = _in_unit_range(seen)
+            # On labels alone, a low range proves nothing: the logit of an untrained network often has one.
+            is_bounded = _in_unit_range(seen) and (is_classifier or bool((seen >= _DOUBTFUL_RANGE[1]).any()))
             if is_bounded and labels is None:  # labels come with unwatched runs, whose models may be untrained
                 _refuse_doubtful_range(seen, is_tested=extremes is not None)
         output = _unnormalised(seen, is_bounded, marks, target) if is_classifier or is_bounded else Output("values")

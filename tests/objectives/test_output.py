@@ -140,6 +140,7 @@ def test_labels_of_minus_one_are_not_taken_for_the_last_class():
         (lambda x: logit(x).sigmoid(), CLASSIFIER, "probabilities"),
         (lambda x: logit(x).sigmoid(), {"labels": torch.tensor([0.0, 1.0])}, "probabilities"),
         (small_logit, CLASSIFIER, "logits"),
+        (lambda x: 0.15 + logit(x).tanh() / 10, {"labels": torch.tensor([0, 1])}, "values"),
         (small_logit, {"labels": torch.tensor([0, 1])}, "values"),
         (lambda x: label_logits(x).sigmoid(), CLASSIFIER, "label_probabilities"),
         (lambda x: 0.3 + x.mean(2) / 50, CLASSIFIER, "logits"),
