@@ -1,4 +1,4 @@
-"""A base class that Trainers of both Lightning namespaces accept."""
+"""Work with both of Lightning's namespaces, whose classes are separate."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -19,4 +19,9 @@ else:
         pass
 
 
-__all__ = ["EitherCallback"]
+def is_kind(value: object, *names: str) -> bool:
+    """`isinstance` by the names of classes, which holds in either namespace."""
+    return any(kind.__name__ in names for kind in type(value).__mro__)
+
+
+__all__ = ["EitherCallback", "is_kind"]

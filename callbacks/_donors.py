@@ -23,6 +23,7 @@ class _Donor(NamedTuple):
 
     values: tuple[Tensor, ...]
     known: tuple[Tensor, ...]  # false for padding and missing values
+    layout: Layout
 
 
 @dataclass
@@ -52,22 +53,22 @@ class Donors:
         self._pool = {key: self._pool.get(key) or _donor(batch, rows[key]) for key in kept}
 
     @staticmethod
-    def chosen(shares: Sequence["Donors"], layout: Layout, seed: int) -> "Donors":
-        """The draws, from what each process was offered. `layout` is that of any one batch."""
+    def chosen(shares: Sequence["Donors"], seed: int) -> "Donors":
+        """The draws, from what each process was offered."""
         first, pool = shares[0], {key: donor for share in shares for key, donor in share._pool.items()}
-        if not first.wanted or set(first.wanted) - set(pool):
-            cells = max((sum(grid.numel() for grid in donor.values) for donor in pool.values()), default=1)
-            keys = replace(first, wanted=())._lowest(pool, cells)
-            if len(keys) >= _FEWEST:
-                grids = _filled([pool[key] for key in keys], layout)
+        keys = list(first.wanted)
+        if not keys or set(keys) - set(pool):
+            keys = []
+            if len(pool) >= _FEWEST:
+                longest = max((donor.layout for _, donor in sorted(pool.items())), key=lambda layout: layout.cells)
+                keys = replace(first, wanted=())._lowest(pool, longest.cells)
+                grids = _filled([pool[key] for key in keys], longest)
                 keys = [keys[row] for row in Background(grids, first.draws, seed).rows]
-        else:
-            keys = list(first.wanted)
         return replace(first, _pool={key: pool[key] for key in keys})
 
     def background(self, layout: Layout) -> Background | None:
         """The donors, cut or filled to the length of `layout`."""
-        if len(self._pool) < min(_FEWEST, self.draws):
+        if not self._pool:
             return None
         grids = _filled(list(self._pool.values()), layout)
         data = tuple(part.from_cells(grid.flatten(1)) for part, grid in zip(layout.parts, grids, strict=True))
@@ -84,7 +85,8 @@ def _donor(batch: Batch, row: int) -> _Donor:
         return tuple(part.to_grid(tensor[row, None])[0].to("cpu", copy=True) for part, tensor in pairs)
 
     values = grids(batch.inputs)
-    return _Donor(values, tuple(m & v.isfinite() for m, v in zip(grids(batch.maskable), values, strict=True)))
+    known = tuple(free & grid.isfinite() for free, grid in zip(grids(batch.maskable), values, strict=True))
+    return _Donor(values, known, batch.layout)
 
 
 def _filled(donors: Sequence[_Donor], layout: Layout) -> tuple[Tensor, ...]:

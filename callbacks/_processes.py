@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 import torch.distributed as dist
 from lightning.pytorch import Trainer
 
+from ._base import is_kind
+
 Value = TypeVar("Value")
 
 _SHARDED = ("FSDPStrategy", "XLAFSDPStrategy", "ModelParallelStrategy")
@@ -40,7 +42,7 @@ def in_first(trainer: Trainer, function: Callable[[], Value]) -> Value:
 def refuse_sharded_models(trainer: Trainer) -> None:
     """A sharded model needs all processes in every call, so searches of unequal length would hang."""
     strategy = trainer.strategy
-    if any(kind.__name__ in _SHARDED for kind in type(strategy).__mro__) or getattr(strategy, "zero_stage_3", False):
+    if is_kind(strategy, *_SHARDED) or getattr(strategy, "zero_stage_3", False):
         raise ValueError(
             f"strategy is {type(strategy).__name__}, which shards the model; captum-cgs needs a whole copy in "
             'each process. Use strategy="ddp", or explain a checkpoint afterwards.'

@@ -1,52 +1,54 @@
 """Read the batches of a loader as checked samples."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from captum_cgs import Output
 from captum_cgs._inputs.batch import Baselines, Batch
+from captum_cgs._inputs.labels import Labels, label_names, read_labels
 from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._inputs.targets import checked_target
+from captum_cgs._inputs.times import Times, checked_times
 
 Key = str | int  # names a part of a batch or an output; "0.x" goes down two levels
 Keys = Key | Sequence[Key]
 Reader = Callable[[Any], Any] | Mapping[str, Keys] | Keys | None
 
-_ARGUMENTS = "labels", "target", "baselines", "additional_forward_args", "feature_mask", "maskable", "true_masks"
+_MODEL_ARGUMENTS = "additional_forward_args", "feature_mask", "maskable"
+_ARGUMENTS = "labels", "target", "baselines", "times", "true_masks", *_MODEL_ARGUMENTS
+_BY_SAMPLE = "labels", "amounts", "target", "times", "true_cells"
 _READER_EXAMPLE = 'batch_to_inputs={"inputs": 0, "labels": -1}, with the keys or indices of its parts'
 
 
 @dataclass(frozen=True)
 class Samples:
-    """A batch, read and checked."""
+    """A batch, read and checked. Only `batch` is on the model's device."""
 
     batch: Batch
-    labels: Tensor | None  # integers only
+    labels: Labels | None  # if they could be classes
+    amounts: Tensor | None  # the labels as numbers, (samples, values)
     target: Any
+    times: list[Times]
     true_cells: Tensor | None
     has_baselines: bool  # from the user; otherwise the data may supply them
 
     @classmethod
-    def read(cls, batch: Any, reader: Reader, time_dim: TimeDim, baselines: Baselines) -> "Samples":
+    def read(cls, batch: Any, reader: Reader, time_dim: TimeDim, baselines: Baselines, times: Any = None) -> "Samples":
         given = _arguments(batch, reader)
         baselines = given.get("baselines", baselines)
-        checked = Batch.checked(
-            given["inputs"],
-            time_dim,
-            baselines,
-            given.get("additional_forward_args"),
-            given.get("feature_mask"),
-            given.get("maskable"),
-        )
-        labels, truth = given.get("labels"), given.get("true_masks")
-        integers = isinstance(labels, Tensor) and not labels.is_floating_point() and labels.shape[:1] == (len(checked),)
+        checked = Batch.checked(given["inputs"], time_dim, baselines, *map(given.get, _MODEL_ARGUMENTS))
+        labels, truth, count = given.get("labels"), given.get("true_masks"), len(checked)
+        is_numeric = isinstance(labels, Tensor) and labels.shape[:1] == (count,)
         return cls(
             checked,
-            labels.cpu().long() if integers and labels is not None else None,
-            checked_target(given.get("target"), len(checked)),
+            read_labels(labels, count),
+            given["labels"].detach().cpu().double().reshape(count, -1) if is_numeric else None,
+            checked_target(given.get("target"), count),
+            checked_times(given.get("times", times), checked.layout, count),
             None if truth is None else checked.as_cells("true_masks", truth),
             baselines is not None,
         )
@@ -55,15 +57,57 @@ class Samples:
         return len(self.batch)
 
     def take(self, rows: Sequence[int]) -> "Samples":
-        index = torch.tensor(rows)
-        target = self.target[index] if isinstance(self.target, Tensor) else self.target
-        return Samples(
-            self.batch.take(index),
-            None if self.labels is None else self.labels[index],
-            [target[row] for row in rows] if isinstance(target, list) else target,
-            None if self.true_cells is None else self.true_cells[index],
-            self.has_baselines,
-        )
+        def some(values: Any) -> Any:
+            if isinstance(values, list):
+                return [values[row] for row in rows]
+            return values[list(rows)] if isinstance(values, Tensor) else values
+
+        fields = {name: some(getattr(self, name)) for name in _BY_SAMPLE}
+        return replace(self, batch=self.batch.take(torch.tensor(rows)), **fields)
+
+    def spread(self, count: int) -> "Samples":
+        """Up to `count` samples, from the lowest label to the highest."""
+        order = torch.arange(len(self)) if self.amounts is None else self.amounts.amax(1).argsort(stable=True)
+        return self.take(order[torch.linspace(0, len(self) - 1, min(count, len(self))).round().long()].tolist())
+
+    def joined(self, other: "Samples") -> "Samples | None":
+        """Both as one batch, unless their shapes differ or they have arguments that may belong to a batch."""
+        first, second = self.batch, other.batch
+        if first.layout != second.layout or first.extra_args.values or second.extra_args.values:
+            return None
+        fields = {name: (getattr(self, name), getattr(other, name)) for name in _BY_SAMPLE}
+        if any(_form(ours) != _form(theirs) for ours, theirs in fields.values()):
+            return None
+
+        def both(ours: Any, theirs: Any) -> Any:
+            if isinstance(ours, Tensor):
+                return torch.cat([ours, theirs])
+            return ours + theirs if isinstance(ours, list) else ours
+
+        def each(name: str, ours: object = first, theirs: object = second) -> Any:
+            return getattr(ours, name) and tuple(map(both, getattr(ours, name), getattr(theirs, name)))
+
+        names = first.baselines.names + second.baselines.names
+        baselines = replace(first.baselines, values=each("values", first.baselines, second.baselines), names=names)
+        batch = replace(first, baselines=baselines, **{name: each(name) for name in ("inputs", "maskable", "groups")})
+        return replace(self, batch=batch, **{name: both(*pair) for name, pair in fields.items()})
+
+    def with_baselines(self, baselines: Baselines) -> "Samples":
+        batch = self.batch
+        time_dims = tuple(part.time_dim for part in batch.layout.parts)
+        replacements = Batch.checked(batch.inputs, time_dims, baselines, maskable=batch.maskable).baselines
+        return replace(self, batch=replace(batch, baselines=replacements))
+
+    def label_names(self, output: Output, shape: Sequence[int], class_names: Sequence[str] | None) -> list[str] | None:
+        """Each sample's class, if the labels are classes of a model whose output for a sample has `shape`."""
+        return label_names(self.labels, output.classes(tuple(shape)), class_names)
+
+
+def _form(values: object) -> object:
+    """What must be equal for the values of two batches to join."""
+    if isinstance(values, Tensor):
+        return values.dtype, values.shape[1:]
+    return list if isinstance(values, list) else values
 
 
 def check_reader(reader: object) -> None:

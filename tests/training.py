@@ -10,6 +10,8 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.data import DataLoader, TensorDataset
 
+from captum_cgs.callbacks import CGSMaskCallback
+
 
 class Steps:
     """Works under either Lightning namespace. Only the planted strip is read, whatever the weights."""
@@ -49,13 +51,35 @@ def trainer(folder, *callbacks, namespace=L, **settings):
     return namespace.Trainer(callbacks=list(callbacks), **defaults | settings)
 
 
+def callback(**settings):
+    """With zero as the baseline, the right mask is the whole planted strip."""
+    return CGSMaskCallback(**{"time_dim": -1, "baselines": 0, **settings})
+
+
+def followed(watcher, among):
+    """The rows of `among` that the callback explains."""
+    return [int((among == why.inputs).flatten(1).all(1).nonzero()) for why in watcher.explanations]
+
+
+def assert_planted_masks(folder, times, tag="cgs/mask/0"):
+    masks = Events(folder).images(tag)
+    assert len(masks) == times
+    for mask in masks:
+        np.testing.assert_array_equal(mask, 255 * planted.truth(1)[0, ..., None].expand(-1, -1, 3))
+
+
 class Events:
     def __init__(self, folder):
-        self.events = EventAccumulator(str(folder), size_guidance={"images": 0, "scalars": 0}).Reload()
+        self.events = EventAccumulator(str(folder), size_guidance={"images": 0, "scalars": 0, "tensors": 0}).Reload()
         self.image_tags = set(self.events.Tags()["images"])
+        self.scalar_tags, self.text_tags = set(self.events.Tags()["scalars"]), set(self.events.Tags()["tensors"])
 
     def scalars(self, tag):
         return [event.value for event in self.events.Scalars(tag)]
+
+    def texts(self, tag):
+        events = self.events.Tensors(f"{tag}/text_summary") if f"{tag}/text_summary" in self.text_tags else []
+        return [event.tensor_proto.string_val[0].decode() for event in events]
 
     def steps(self, tag):
         return [event.step for event in (self.events.Images if tag in self.image_tags else self.events.Scalars)(tag)]

@@ -11,9 +11,9 @@ import pytest
 import torch
 from lightning.pytorch.utilities import rank_zero_only
 from torch.utils.data import DataLoader, TensorDataset
-from training import Model, loader, trainer
+from training import Model, callback, loader, trainer
 
-from captum_cgs.callbacks import CGSMaskCallback, explain_dataset
+from captum_cgs.callbacks import explain_dataset
 from captum_cgs.metrics import MaskDiscreteness
 
 QUIET = {"accelerator": "cpu", "enable_progress_bar": False}
@@ -28,7 +28,7 @@ class Reporting(Model):
 
 
 def watch(folder, strategy, samples):
-    run = trainer(folder, CGSMaskCallback(time_dim=-1, num_samples=int(samples)), devices=2, strategy=strategy)
+    run = trainer(folder, callback(num_samples=int(samples)), devices=2, strategy=strategy)
     run.fit(Reporting(), loader(), loader(5, 2))
 
 

@@ -53,7 +53,7 @@ class Stock:
         self.samples = self._starts[-1]
         self.fingerprint = fingerprint([*self._fingerprints, *self.parts.sample_numbers(0, self.samples)])
 
-        explainer = explainer.with_donors([share.donors for share in shares], self.first)
+        explainer = explainer.with_donors([share.donors for share in shares])
         for key in () if explainer.donors is None else explainer.donors.keys:
             number, row = min(share.places[key] for share in shares if key in share.places)
             self.draws += self.parts.sample_numbers(self._starts[number] + row, 1)

@@ -1,59 +1,62 @@
 """Watch explanations while a model trains."""
 
+import re
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
-import numpy as np
-import torch
 from lightning.pytorch import LightningModule, Trainer
 
-from captum_cgs._engine.settings import Settings
+from captum_cgs import Explanation, Output
 from captum_cgs._inputs import checks
-from captum_cgs._inputs.batch import Baselines
-from captum_cgs._inputs.layout import TimeDim
-from captum_cgs._model.probe import NonFiniteOutputError
 from captum_cgs._model.state import kept_random_state
-from captum_cgs._objectives.choose import ObjectiveSetting
-from captum_cgs._objectives.output import OutputSetting
-from captum_cgs._results.explanation import Explanation
 from captum_cgs.search import Search
 
 from .._base import EitherCallback
-from .._explainer import Explainer, Found
-from .._processes import from_all, refuse_sharded_models
-from .followed import Candidates, Group, choose
+from .._explainer import Explainer, Settings
+from .._foreign import logging_step
+from .._processes import refuse_sharded_models
+from .._samples import Baselines, Key, Reader, TimeDim
 from .history import History
-from .loggers import log_pictures, takes_pictures
+from .loggers import Dashboard
+from .monitors import Monitors
 from .peek import peek
-from .pictures import SeriesPicture, mask_picture, shares_picture
+from .report import Report, possible_tags
+from .watch import Watch
 
 MAX_SAMPLES = 256
-_TRIAL_ROWS = 4
-_FOLLOW_UP_ROWS = 100, 160  # for small and for large samples
 
 
 class CGSMaskCallback(EitherCallback):
-    """Explain the same few validation samples as training goes on, and log pictures and scalars.
+    """Explain the same few validation samples as training goes on, and log what the model relies on.
 
-    `time_dim`, `area`, `objective`, `strip_length`, `search` and `seed` are those of `CGSMaskAttribution`,
-    and `baselines`, `feature_names` and `class_names` those of its `explain`. With integer labels
-    the objective defaults to "cross_entropy".
+    `time_dim`, `area`, `objective`, `output`, `strip_length`, `search` and `seed` are those of `CGSMaskAttribution`,
+    and `feature_names`, `class_names`, `output_name`, `times` and `units` those of its `explain`.
 
     Args:
-        num_samples: How many samples to follow.
-        every_n_epochs: Explain after the validation of every Nth epoch. The default is every epoch.
+        num_samples: How many samples to follow. They cover the classes, or the target's range, and the last is
+            the one that the model got most wrong at the first validation.
+        every_n_epochs: Explain at the first validation after every N epochs. The default is every validation.
         every_n_steps: Explain every N optimiser steps instead.
         max_evals: The most rows for each sample and explanation. By default the first search is a full one,
-            and later ones, which build on the last, get 100 to 160, by the sample's size.
-        batch_to_inputs: Reads a batch other than `x` or `(x, y)`. It returns the inputs, or a dict with
-            "inputs" and any of "labels", "true_masks", "target", "baselines",
-            "additional_forward_args", "feature_mask" and "maskable".
-        forward_func: Called as `forward_func(module, *inputs, *additional_forward_args)` in place of the module.
+            and later ones, which build on the last, are short.
+        rows_per_call: The most rows in one call of the model. By default, as many as a validation batch has.
+        baselines: By default, a `Background` of validation samples.
+        batch_to_inputs: Reads a batch other than `x` or `(x, y)`. It gives the inputs, or a dict with "inputs" and
+            any of "labels", "true_masks", "target", "baselines", "times", "additional_forward_args", "feature_mask"
+            and "maskable": by keys and indices, as in `{"inputs": "x", "labels": "y"}`, or as a function's result.
+        forward_func: The name of a method or submodule to call in place of the module, or a function
+            `(module, *inputs, *additional_forward_args)`.
+        output_key: The index or name of the part to explain, if the output is a tuple, a dict or an object.
         dataloader_idx: The validation loader to take samples from.
         name: The prefix of all tags. By default "cgs", then "cgs_2" and so on for further instances.
+
+    Attributes:
+        explanations: The latest, one for each followed sample.
+        alarm: The latest line on a feature or a stretch of time that holds most of the evidence, or None.
     """
 
     def __init__(
@@ -64,17 +67,22 @@ class CGSMaskCallback(EitherCallback):
         every_n_epochs: int | None = None,
         every_n_steps: int | None = None,
         area: float | None = None,
-        objective: ObjectiveSetting = None,
-        output: OutputSetting = None,
+        objective: str | Callable[..., Any] | None = None,
+        output: str | Output | None = None,
         strip_length: tuple[int, int] | None = None,
         max_evals: int | None = None,
+        rows_per_call: int | None = None,
         search: str | Search | None = None,
         seed: int = 0,
         baselines: Baselines = None,
         feature_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
-        batch_to_inputs: Callable[..., Any] | None = None,
-        forward_func: Callable[..., Any] | None = None,
+        output_name: str = "",
+        times: Any = None,
+        units: dict[str, str] | Sequence[str] | None = None,
+        batch_to_inputs: Reader = None,
+        forward_func: Callable[..., Any] | str | None = None,
+        output_key: Key | None = None,
         dataloader_idx: int = 0,
         name: str | None = None,
     ) -> None:
@@ -90,27 +98,43 @@ class CGSMaskCallback(EitherCallback):
             search=search,
             seed=seed,
         )
-        self._given = Explainer(settings, baselines, feature_names, class_names, batch_to_inputs, forward_func)
+        self._explainer = Explainer(
+            settings,
+            baselines,
+            feature_names,
+            class_names,
+            batch_to_inputs,
+            forward_func,
+            output_key=output_key,
+            times=times,
+            units=units,
+            output_name=output_name,
+            rows_per_call=None if rows_per_call is None else checks.whole_number("rows_per_call", rows_per_call),
+        )
         self.num_samples = checks.whole_number("num_samples", num_samples, most=MAX_SAMPLES)
         self.every_n_epochs = 1 if every_n_epochs is None else checks.whole_number("every_n_epochs", every_n_epochs)
         self.every_n_steps = None if every_n_steps is None else checks.whole_number("every_n_steps", every_n_steps)
         self.dataloader_idx = checks.whole_number("dataloader_idx", dataloader_idx, 0)
         self.name = name
-        self.explanations: list[Explanation] = []  # the latest, in the first process
+        self.explanations: list[Explanation] = []
+        self.alarm: str | None = None
         self._history = History()
-        self._start_run(name or "cgs")
+        self._watch: Watch | None = None
+        self._monitors = Monitors([], "")
 
     @property
     def state_key(self) -> str:
         if self.name is not None:
             return self._generate_state_key(name=self.name)
-        given = self._given
-        return self._generate_state_key(
-            samples=(self.num_samples, self.dataloader_idx),
-            every=(self.every_n_epochs, self.every_n_steps),
-            settings={**given.settings.described(), "search": None},  # its parts may change between releases
-            baselines=given.baselines if isinstance(given.baselines, int | float) else type(given.baselines).__name__,
-        )
+        given = self._explainer.baselines
+        settings = self._explainer.settings.described() | {
+            "search": None,  # its parts may change between releases
+            "samples": (self.num_samples, self.dataloader_idx),
+            "every": (self.every_n_epochs, self.every_n_steps),
+            "baselines": given if given is None or type(given) in (int, float) else type(given).__name__,
+            "output_key": self._explainer.output_key,
+        }
+        return self._generate_state_key(**{name: value for name, value in settings.items() if value is not None})
 
     def state_dict(self) -> dict[str, Any]:
         return self._history.state()
@@ -118,18 +142,51 @@ class CGSMaskCallback(EitherCallback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._history = History.from_state(state_dict)
 
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        """Other settings, or those of another release, make another key. Such states are handed out in order."""
+        states, keys = checkpoint.get("callbacks", {}), [each.state_key for each in _instances(trainer)]
+        seekers = [each for each in _instances(trainer) if each.name is None and each.state_key not in states]
+        kind = type(self).__qualname__
+        unnamed = [key for key in states if re.match(rf"{re.escape(kind)}\{{(?!'name')", str(key))]
+        for seeker, key in zip(seekers, (key for key in unnamed if key not in keys), strict=False):
+            if seeker is self:
+                self.load_state_dict({**deepcopy(states[key]), "is_warm": False})
+
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage in ("fit", "validate"):
             refuse_sharded_models(trainer)
-        callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        unnamed = [each for each in callbacks if isinstance(each, CGSMaskCallback) and each.name is None]
-        number = unnamed.index(self) + 1 if self.name is None else 0
-        self._start_run(self.name or ("cgs" if number == 1 else f"cgs_{number}"))
+        # Ahead of all others, as `WeightAveraging` takes the validated weights away in the hook that explains.
+        trainer.callbacks = sorted(trainer.callbacks, key=lambda each: not isinstance(each, CGSMaskCallback))  # type: ignore[attr-defined]
+        number = [each for each in _instances(trainer) if each.name is None].index(self) + 1 if self.name is None else 0
+        self._prefix = self.name or ("cgs" if number == 1 else f"cgs_{number}")
+        self._monitors = Monitors(trainer.callbacks, self._prefix)  # type: ignore[attr-defined]
+        self._watch, self._is_tried, self._warned = None, False, set[str]()
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._monitors.release()
+        # The next run finds the samples again, as its data, device or precision may be new.
+        self._watch, self._monitors = None, Monitors([], "")
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self.teardown(trainer, pl_module, "")
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._last_step = trainer.global_step
+        self._last_epoch = trainer.current_epoch - trainer.current_epoch % (trainer.check_val_every_n_epoch or 1)
+        self._monitors.publish(trainer, {})
         if not trainer.enable_validation:
             self._warn("CGSMaskCallback explains validation samples, but this run has no validation.")
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        self._monitors.publish(trainer, {})
+        # With several optimisers or accumulated gradients, a batch moves the step by other than 1.
+        last, self._last_step = self._last_step, trainer.global_step
+        if self.every_n_steps is None or last // self.every_n_steps == trainer.global_step // self.every_n_steps:
+            return
+        if not self._watching(trainer).has_seen_all and trainer.enable_validation:
+            peek(trainer, pl_module, self.dataloader_idx, lambda batch: self._take(trainer, batch))
+            self._watching(trainer).end_pass()
+        self._report(trainer)
 
     def on_validation_batch_end(
         self,
@@ -143,106 +200,68 @@ class CGSMaskCallback(EitherCallback):
         loaders = len(trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches)
         if self.dataloader_idx >= loaders:
             raise ValueError(f"dataloader_idx is {self.dataloader_idx}, but there are {loaders} validation loader(s).")
-        if dataloader_idx != self.dataloader_idx:
-            return
-        if trainer.sanity_checking:
-            self._try_settings(pl_module, batch)
-        elif not self._groups:
-            self._collect(pl_module, batch)
+        if dataloader_idx == self.dataloader_idx and not self._watching(trainer).has_seen_all:
+            self._take(trainer, batch)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
-        self._choose(trainer, pl_module)
-        due = self.every_n_steps is None and (trainer.current_epoch + 1) % self.every_n_epochs == 0
-        if due or trainer.state.fn == "validate":
-            self._report(trainer, pl_module)
+        self._watching(trainer).end_pass()
+        if trainer.state.fn == "validate" or self._is_due(trainer):
+            self._report(trainer)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        # With several optimisers or accumulated gradients, a batch moves the step by other than 1.
-        last, self._last_step = self._last_step, trainer.global_step
-        if self.every_n_steps is None or last // self.every_n_steps == trainer.global_step // self.every_n_steps:
+    def _is_due(self, trainer: Trainer) -> bool:
+        if self.every_n_steps is not None:  # monitors look after validation, and need a value of these weights
+            return self._monitors.are_waiting
+        last, self._last_epoch = self._last_epoch, trainer.current_epoch + 1
+        every = self.every_n_epochs
+        return self._last_epoch % every == 0 or self._last_epoch // every > last // every
+
+    def _watching(self, trainer: Trainer) -> Watch:
+        """Made on first use, which is after a checkpoint's state has been loaded."""
+        self._watch = self._watch or Watch(trainer, self._explainer, self._history, self.num_samples)
+        return self._watch
+
+    def _take(self, trainer: Trainer, batch: Any) -> None:
+        samples = self._explainer.read(batch)
+        if not self._is_tried:
+            self._watching(trainer).try_settings(samples)
+            names = samples.batch.layout.checked_names(self._explainer.feature_names)
+            self._monitors.check(possible_tags(self._prefix, names, has_truth=samples.true_cells is not None))
+            self._is_tried = True
+        if not trainer.sanity_checking:
+            self._watching(trainer).offer(samples)
+
+    def _report(self, trainer: Trainer) -> None:
+        started, watch = time.perf_counter(), self._watching(trainer)
+        if not watch.has_seen_all:
             return
-        if not self._groups and trainer.enable_validation:
-            peek(trainer, pl_module, self.dataloader_idx, lambda batch: self._collect(pl_module, batch))
-            self._choose(trainer, pl_module)
-        self._report(trainer, pl_module)
+        with kept_random_state([trainer.strategy.root_device]), self._sparing_the_run("explanations"):
+            report = Report(self._prefix, watch.explain(), self._history, logging_step(trainer))
+            self.explanations, self.alarm = report.explanations, report.alarm
+            dashboards = [Dashboard.of(logger) for logger in trainer.loggers if trainer.is_global_zero]
+            for dashboard in dashboards:
+                for part, send in (("pictures", report.send_pictures), ("tables", report.send_texts)):
+                    with self._sparing_the_run(f"{part} for {type(dashboard.logger).__name__}"):
+                        send(dashboard)
+            scalars = report.scalars(also=self._monitors.tags, seconds=time.perf_counter() - started)
+            self._monitors.publish(trainer, scalars)
+            for dashboard in dashboards:
+                with self._sparing_the_run(f"scalars for {type(dashboard.logger).__name__}"):
+                    dashboard.scalars(scalars, report.step)
 
-    def _start_run(self, prefix: str) -> None:
-        """Each run finds its samples again, as its data, device or precision may be new."""
-        self._prefix, self._last_step = prefix, 0
-        self._explainer: Explainer | None = None
-        self._candidates = Candidates(self.num_samples, [])
-        self._groups: list[Group] = []
-        self._series: list[SeriesPicture] = []
-        self._warned: set[str] = set()
-
-    def _try_settings(self, module: LightningModule, batch: Any) -> None:
-        """Raise now whatever a wrong setting would raise later."""
-        if self._explainer is None:
-            samples = self._given.read(batch)
-            self._explainer = self._given.settled(module.trainer, module, samples)
-            with suppress(NonFiniteOutputError):
-                first = samples.take(range(min(self.num_samples, len(samples))))
-                self._explainer.with_settings(max_evals=_TRIAL_ROWS).explain(module.trainer, module, first)
-
-    def _collect(self, module: LightningModule, batch: Any) -> bool:
-        self._try_settings(module, batch)
-        self._candidates.wanted = self._history.fingerprints
-        if not self._candidates.complete:
-            self._candidates.offer(self._given.read(batch))
-        return self._candidates.complete
-
-    def _choose(self, trainer: Trainer, module: LightningModule) -> None:
-        if not self._groups:
-            order, self._groups = choose(from_all(trainer, self._candidates), module.device)
-            self._candidates = Candidates(self.num_samples, [])
-            if order:
-                self._history.follow(order)
-                self._series = [SeriesPicture() for _ in order]
-
-    def _report(self, trainer: Trainer, module: LightningModule) -> None:
-        """The first process explains and logs. All get the scalars, so that their monitors agree."""
-        scalars: dict[str, float] = {}
-        if trainer.is_global_zero and self._groups:
-            try:
-                with kept_random_state([module.device]):
-                    scalars = self._explain_and_log(trainer, module)
-            except Exception as error:  # whatever went wrong, training matters more
-                self._warn(f"CGSMaskCallback skips explanations while this lasts: {type(error).__name__}: {error}")
-        # Monitors read these. `module.log` would send them to the loggers at another step than the pictures.
-        trainer.callback_metrics.update(
-            {tag: torch.tensor(value) for tag, value in from_all(trainer, scalars)[0].items()}
-        )
-
-    def _explain_and_log(self, trainer: Trainer, module: LightningModule) -> dict[str, float]:
-        started, history, step = time.perf_counter(), self._history, trainer.global_step
-        explainer = self._explainer or self._given
-        settings, found = explainer.settings, dict[str, Found]()
-        follow_up = int(np.clip(4 * self._groups[0][1].batch.layout.cells ** 0.5, *_FOLLOW_UP_ROWS))
-        max_evals = settings.max_evals or (follow_up if history.memories else None)
-        # A new seed each time, so that the searches add to what they know.
-        explainer = explainer.with_settings(max_evals=max_evals, seed=settings.seed + step)
-        for keys, samples in self._groups:
-            memories = [history.memories.get(key) for key in keys]
-            found |= zip(keys, explainer.explain(trainer, module, samples, memories), strict=True)
-        self.explanations = [found[key].explanation for key in history.fingerprints]
-        values = history.record(step, [found[key] for key in history.fingerprints])
-
-        if any(map(takes_pictures, trainer.loggers)):
-            pictures = {
-                "feature_shares": shares_picture(self.explanations[0].feature_names, history.steps, history.shares)
-            }
-            for number, (why, series) in enumerate(zip(self.explanations, self._series, strict=True)):
-                pictures |= {f"mask/{number}": mask_picture(why), f"series/{number}": series(why)}
-            log_pictures(trainer.loggers, {f"{self._prefix}/{tag}": each for tag, each in pictures.items()}, step)
-        values["seconds"] = time.perf_counter() - started
-        scalars = {f"{self._prefix}/{name}": value for name, value in values.items()}
-        for logger in trainer.loggers:
-            logger.log_metrics(scalars, step)
-        return scalars
+    @contextmanager
+    def _sparing_the_run(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # whatever went wrong, training matters more
+            self._warn(f"CGSMaskCallback skips {what} while this lasts: {type(error).__name__}: {error}")
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(message, stacklevel=2)
+
+
+def _instances(trainer: Trainer) -> list[CGSMaskCallback]:
+    return [each for each in trainer.callbacks if isinstance(each, CGSMaskCallback)]  # type: ignore[attr-defined]

@@ -10,9 +10,11 @@ from torch.utils.data import DataLoader
 
 from captum_cgs._model.state import kept_random_state
 
+from .._foreign import before_transfer
 
-def peek(trainer: Trainer, module: LightningModule, index: int, take: Callable[[Any], bool]) -> None:
-    """Pass batches of validation loader `index` to `take`, as its step would get them, until that returns True."""
+
+def peek(trainer: Trainer, module: LightningModule, index: int, take: Callable[[Any], None]) -> None:
+    """Pass the batches of validation loader `index` to `take`, as its step would get them."""
     loaders = trainer.val_dataloaders
     loaders = list(loaders.values()) if isinstance(loaders, Mapping) else loaders
     loader = loaders[index] if isinstance(loaders, list | tuple) else loaders
@@ -22,9 +24,7 @@ def peek(trainer: Trainer, module: LightningModule, index: int, take: Callable[[
         for generator in filter(None, (loader.generator, getattr(loader.sampler, "generator", None))):
             stack.callback(generator.set_state, generator.get_state())
         for number, batch in enumerate(copy.copy(loader), 1):  # a copy, so that no persistent workers stay
-            batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch), index)
-            if (
-                take(trainer.strategy.batch_to_device(batch, dataloader_idx=index))
-                or number >= trainer.num_val_batches[index]
-            ):
+            batch = before_transfer(module, trainer.precision_plugin.convert_input(batch), index)
+            take(trainer.strategy.batch_to_device(batch, dataloader_idx=index))
+            if number >= trainer.num_val_batches[index]:
                 return

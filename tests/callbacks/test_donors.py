@@ -17,7 +17,7 @@ def chosen(*shares, wanted=()):
     for pool, batches in zip(pools, shares, strict=True):
         for samples in batches:
             pool.offer(samples)
-    return Donors.chosen(pools, shares[0][0].batch.layout, 0)
+    return Donors.chosen(pools, 0)
 
 
 def test_order_batches_and_processes_do_not_change_the_choice():

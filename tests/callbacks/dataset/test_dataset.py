@@ -27,7 +27,7 @@ class Stream(data.IterableDataset):
 def test_each_sample_gets_the_explanation_that_it_would_get_alone(tmp_path):
     net, names = planted.network(), list("abcd")
     found = run(tmp_path, net, labelled(7, 3, shuffle=True, drop_last=True), class_names=names)
-    cgs = CGSMaskAttribution(net, time_dim=-1, max_evals=120)
+    cgs = CGSMaskAttribution(net, time_dim=-1, max_evals=120, output="logits")
     expected = [why for part in planted.series(7).split(3) for why in cgs.explain(part, 0, class_names=names)]
     assert [(why.sample, why.label) for why in found] == list(enumerate("abcabca"))
     assert [why.strips for why in found] == [why.strips for why in expected]

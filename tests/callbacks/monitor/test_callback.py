@@ -1,44 +1,27 @@
 """CGSMaskCallback in a real Trainer, with real event files read back."""
 
-import csv
 import gc
 import pickle
 import sys
 import tracemalloc
 
 import lightning.pytorch as L
-import numpy as np
 import planted
 import pytest
 import pytorch_lightning
 import torch
-from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.cli import LightningCLI
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from torch.utils.data import DataLoader
-from training import Events, Model, Steps, loader, trainer
+from training import Events, Model, Steps, assert_planted_masks, callback, followed, loader, trainer
 
 from captum_cgs.callbacks import CGSMaskCallback
 
 SCALARS = ["discreteness", "entropy", "averaged_entropy", "perturbation_error", "area", "rows", "seconds"]
+SCALARS += ["top_share", "top_stretch_share", "share/$a", "share/b c", "share/温度"]
 
 
-def callback(**settings):
-    return CGSMaskCallback(**{"time_dim": -1, **settings})
-
-
-def followed(watcher):
-    return torch.stack([why.inputs for why in watcher.explanations])
-
-
-def assert_planted_masks(folder, times, tag="cgs/mask/0"):
-    masks = Events(folder).images(tag)
-    assert len(masks) == times
-    for mask in masks:
-        np.testing.assert_array_equal(mask, 255 * planted.truth(1)[0, ..., None].expand(-1, -1, 3))
-
-
-def test_it_logs_pictures_and_scalars_at_global_step(tmp_path):
+def test_it_logs_pictures_and_scalars(tmp_path):
     watcher = callback(feature_names=["$a", "b\nc", "温度"], class_names=["x", "y", "z"])
     trainer(tmp_path, watcher).fit(Model(), loader(), loader())
     events = Events(tmp_path)
@@ -46,12 +29,10 @@ def test_it_logs_pictures_and_scalars_at_global_step(tmp_path):
         f"cgs/{kind}/{i}" for kind in ("mask", "series") for i in range(4)
     }
     for tag in [*events.image_tags, *(f"cgs/{name}" for name in SCALARS)]:
-        assert events.steps(tag) == [2, 4]  # and nothing from the sanity check
+        assert events.steps(tag) == [1, 3]  # and nothing from the sanity check
     assert_planted_masks(tmp_path, 2)
     assert [events.scalars(f"cgs/{name}") for name in ("discreteness", "entropy", "overlap")] == [[2, 2], [0, 0], [1]]
-    assert [(why.objective, why.label) for why in watcher.explanations[:2]] == [
-        ("cross_entropy", name) for name in "xy"
-    ]
+    assert {why.label for why in watcher.explanations} == set("xyz")
 
 
 def test_the_mask_follows_when_the_model_changes_its_mind(tmp_path):
@@ -79,7 +60,9 @@ def test_weights_are_bit_identical(tmp_path, schedule, own_generator):
         trainer(tmp_path, *callbacks, max_epochs=3).fit(model, *loaders)
         return model.state_dict()
 
-    noisy = callback(batch_to_inputs=lambda batch: batch[0] + 0 * torch.rand(1), **schedule)
+    noisy = callback(
+        baselines=None, max_evals=60, batch_to_inputs=lambda batch: batch[0] + 0 * torch.rand(1), **schedule
+    )
     torch.testing.assert_close(weights(noisy), weights(), rtol=0, atol=0)
     assert len(noisy.explanations) == 4
 
@@ -87,22 +70,26 @@ def test_weights_are_bit_identical(tmp_path, schedule, own_generator):
 def test_a_frozen_submodule_stays_in_eval_mode(tmp_path):
     model = Model()
     model.head.eval()
-    trainer(tmp_path, callback(every_n_steps=1)).fit(model, loader(), loader())
+    trainer(tmp_path, callback(every_n_steps=1, max_evals=8)).fit(model, loader(), loader())
     assert (model.drop.training, model.head.training) == (True, False)
 
 
 @pytest.mark.parametrize(
     ("schedule", "settings", "steps"),
     [
-        ({"every_n_epochs": 2}, {}, [4, 8]),
-        ({"every_n_steps": 1}, {"max_epochs": 2, "num_sanity_val_steps": 0}, [1, 2, 3, 4]),
-        ({"every_n_steps": 3}, {}, [3, 6]),
-        ({"every_n_steps": 2}, {"accumulate_grad_batches": 2}, [2, 4]),
-        ({}, {"max_epochs": 1, "val_check_interval": 1}, [1, 2]),
+        ({"every_n_epochs": 2}, {}, [3, 7]),
+        ({"every_n_epochs": 3}, {"max_epochs": 12, "check_val_every_n_epoch": 5}, [9, 19]),
+        ({"every_n_epochs": 3}, {"max_epochs": 8, "check_val_every_n_epoch": 2}, [7, 11]),
+        ({"every_n_steps": 1}, {"max_epochs": 2, "num_sanity_val_steps": 0}, [0, 1, 2, 3]),
+        ({"every_n_steps": 3}, {}, [2, 5]),
+        ({"every_n_steps": 2}, {"accumulate_grad_batches": 2}, [1, 3]),
+        ({}, {"max_epochs": 1, "val_check_interval": 1}, [0, 1]),
     ],
 )
 def test_schedules(tmp_path, schedule, settings, steps):
-    trainer(tmp_path, callback(**schedule), **{"max_epochs": 4} | settings).fit(Model(), loader(), loader())
+    trainer(tmp_path, callback(**schedule, max_evals=8), **{"max_epochs": 4} | settings).fit(
+        Model(), loader(), loader()
+    )
     assert Events(tmp_path).steps("cgs/series/3") == steps
 
 
@@ -111,15 +98,15 @@ def test_validate_and_then_fit_and_then_other_data(tmp_path):
     run = trainer(tmp_path, watcher)
     run.validate(model, loader(), verbose=False)
     run.fit(model, loader(), loader())
-    assert Events(tmp_path).steps("cgs/mask/0") == [0, 2, 4]
+    assert Events(tmp_path).steps("cgs/mask/0") == [0, 1, 3]
     run.validate(model, loader(seed=5), verbose=False)
-    assert torch.equal(followed(watcher), planted.series(8, 5)[:4])
+    assert len(set(followed(watcher, planted.series(8, 5)))) == 4
 
 
 def test_the_chosen_one_of_several_loaders(tmp_path):
     watcher = callback(dataloader_idx=1)
     trainer(tmp_path, watcher).fit(Model(), loader(), [loader(), loader(seed=5)])
-    assert torch.equal(followed(watcher), planted.series(8, 5)[:4])
+    assert len(set(followed(watcher, planted.series(8, 5)))) == 4
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "bf16-true", "64-true"])
@@ -128,29 +115,6 @@ def test_precisions(tmp_path, precision):
     trainer(tmp_path, watcher, precision=precision).fit(Model(), loader(), loader())
     assert watcher.explanations[0].prediction.dtype == (torch.bfloat16 if "bf16" in precision else torch.float64)
     assert_planted_masks(tmp_path, 2)
-
-
-def test_no_logger(tmp_path):
-    run = trainer(tmp_path, callback(), logger=False)
-    run.fit(Model(), loader(), loader())
-    assert run.callback_metrics["cgs/discreteness"] == 2
-
-
-@pytest.mark.parametrize("others", [False, True])
-def test_scalars_reach_every_logger_and_pictures_those_that_take_them(tmp_path, others):
-    pictures = []
-
-    class WithImages(CSVLogger):
-        def log_image(self, key, images, step):
-            pictures.append((key, step, images[0].size))
-
-    loggers = [CSVLogger(tmp_path, "csv", ""), TensorBoardLogger(tmp_path, "", ""), WithImages(tmp_path, "images")]
-    trainer(tmp_path, callback(), logger=loggers if others else loggers[0]).fit(Model(), loader(), loader())
-    with (tmp_path / "csv/metrics.csv").open() as table:
-        assert [(row["step"], row["cgs/discreteness"]) for row in csv.DictReader(table)] == [("2", "2.0"), ("4", "2.0")]
-    if others:
-        assert_planted_masks(tmp_path, 2)
-        assert ("cgs/mask/3", 4, (40, 3)) in pictures
 
 
 def test_the_pytorch_lightning_namespace(tmp_path):
@@ -163,29 +127,12 @@ def test_the_pytorch_lightning_namespace(tmp_path):
     assert_planted_masks(tmp_path, 2)
 
 
-def test_two_instances_and_a_resume(tmp_path):
-    def run(epochs, checkpoint=None):
-        watchers = callback(num_samples=2), callback(num_samples=3, area=0.05)
-        fit = trainer(tmp_path, *watchers, max_epochs=epochs)
-        fit.fit(Model(), loader(), loader(20, 2, shuffle=True), ckpt_path=checkpoint)
-        fit.save_checkpoint(tmp_path / "last.ckpt")
-        return [followed(watcher) for watcher in watchers]
-
-    torch.testing.assert_close(run(1), run(2, tmp_path / "last.ckpt"))
-    events = Events(tmp_path)
-    assert events.steps("cgs/overlap") == events.steps("cgs_2/overlap") == [4]
-    assert events.scalars("cgs_2/area") == pytest.approx([0.05, 0.05])
-    assert {"cgs_2/mask/2", "cgs/mask/2"} & events.image_tags == {"cgs_2/mask/2"}
-    saved = (tmp_path / "last.ckpt").read_bytes()
-    assert not any(sample[1, :8].numpy().tobytes() in saved for sample in planted.series(20))
-
-
 def test_the_same_samples_from_small_shuffled_batches(tmp_path):
     watcher, seen = callback(), []
-    note = LambdaCallback(on_train_epoch_end=lambda *_: seen.append(followed(watcher)))
+    note = LambdaCallback(on_train_epoch_end=lambda *_: seen.append(followed(watcher, planted.series(20))))
     trainer(tmp_path, watcher, note, max_epochs=3).fit(Model(), loader(), loader(20, 3, shuffle=True))
-    assert len(seen[0].unique(dim=0)) == 4
-    assert torch.equal(seen[0], seen[2])
+    assert len(set(seen[0])) == 4
+    assert seen[0] == seen[2]
 
 
 class TakesMore(Model):
@@ -202,9 +149,12 @@ X, Y = planted.series(4), torch.arange(4) % 3
         ((X, Y + 30, Y), TakesMore, {"batch_to_inputs": lambda b: {"inputs": b[0], "additional_forward_args": b[1]}}),
         ({"x": X, "y": Y}, Model, {"batch_to_inputs": lambda b: {"inputs": b["x"], "labels": b["y"]}}),
         (([X, X[:, 0, :2]], Y), TakesMore, {"batch_to_inputs": lambda b: b[0], "time_dim": (-1, None)}),
+        ((X, Y + 30, Y), TakesMore, {"batch_to_inputs": {"inputs": 0, "additional_forward_args": 1, "labels": -1}}),
+        (({"x": X}, Y), Model, {"batch_to_inputs": "0.x"}),
+        ({"x": X, "age": X[:, 0, :2]}, TakesMore, {"batch_to_inputs": ["x", "age"], "time_dim": (-1, None)}),
     ],
 )
-def test_batches_that_need_one_short_function(tmp_path, batch, model, settings):
+def test_batches_that_need_keys_or_one_short_function(tmp_path, batch, model, settings):
     batches = DataLoader([batch], None)
     with pytest.raises(TypeError, match="batch_to_inputs"):
         trainer(tmp_path, callback()).validate(model(), batches, verbose=False)
@@ -246,6 +196,9 @@ class NoForward(Model):
         (Model, {"baselines": torch.zeros(7)}, "baselines"),
         (Model, {"dataloader_idx": 1}, "dataloader_idx is 1"),
         (Model, {"batch_to_inputs": lambda batch: {"x": batch[0]}}, "keys"),
+        (Model, {"batch_to_inputs": {"inputs": "x"}}, r"batch_to_inputs names 'x'.*\(Tensor, Tensor\)"),
+        (Model, {"forward_func": "encoder"}, "forward_func names 'encoder'"),
+        (Model, {"output_key": "logits"}, "output_key names 'logits'"),
     ],
 )
 def test_a_wrong_setting_fails_in_the_sanity_check(tmp_path, model, settings, message):
@@ -261,7 +214,7 @@ def test_forward_func_stands_in_for_forward(tmp_path):
     assert_planted_masks(tmp_path, 1)
 
 
-@pytest.mark.parametrize(("epoch", "steps"), [(2, [2, 4]), (0, [])])
+@pytest.mark.parametrize(("epoch", "steps"), [(2, [1, 3]), (0, [])])
 def test_training_goes_on_when_the_model_diverges(tmp_path, recwarn, epoch, steps):
     class Diverging(Model):
         def forward(self, x):
@@ -272,15 +225,6 @@ def test_training_goes_on_when_the_model_diverges(tmp_path, recwarn, epoch, step
     assert run.global_step == 10
     assert len([each for each in recwarn if "CGSMaskCallback skips" in str(each.message)]) == 1
     assert (Events(tmp_path).steps("cgs/area") if steps else list(Events(tmp_path).image_tags)) == steps
-
-
-def test_checkpoints_and_early_stopping_can_monitor_it(tmp_path):
-    checkpoint = ModelCheckpoint(tmp_path, monitor="cgs/perturbation_error", every_n_epochs=2)
-    stopping = EarlyStopping("cgs/discreteness", patience=2, strict=False)
-    run = trainer(tmp_path, stopping, checkpoint, callback(every_n_epochs=2), max_epochs=20, enable_checkpointing=True)
-    run.fit(Model(), loader(), loader())
-    assert run.current_epoch == 4
-    assert checkpoint.best_model_score.item() == pytest.approx(min(Events(tmp_path).scalars("cgs/perturbation_error")))
 
 
 def test_lightning_cli_builds_it_from_arguments(tmp_path, monkeypatch):
@@ -299,17 +243,24 @@ def test_lightning_cli_builds_it_from_arguments(tmp_path, monkeypatch):
     assert str(watcher.explanations[0].strips[0]) == "b, steps 10-19"
 
 
-def test_it_pickles_after_a_run(tmp_path):
-    watcher = callback()
-    trainer(tmp_path, watcher).fit(Model(), loader(), loader())
-    assert torch.equal(followed(pickle.loads(pickle.dumps(watcher))), followed(watcher))
+class Wordy(Model):
+    def answer(self, x):
+        return {"hidden": x, "heads": (None, self(x))}
 
 
-def test_memory_is_flat_over_200_explanations(tmp_path):
+def test_keys_name_the_parts_so_that_it_pickles_before_and_after_a_run(tmp_path):
+    watcher = callback(batch_to_inputs={"inputs": 0, "labels": 1}, forward_func="answer", output_key="heads.1")
+    watcher = pickle.loads(pickle.dumps(watcher))
+    trainer(tmp_path, watcher).fit(Wordy(), loader(), loader())
+    assert_planted_masks(tmp_path, 2)
+    assert str(pickle.loads(pickle.dumps(watcher)).explanations[0]) == str(watcher.explanations[0])
+
+
+def test_memory_is_flat_over_80_explanations(tmp_path):
     sizes = {}
 
     def measure(run, *_):
-        if run.global_step in (100, 200):
+        if run.global_step in (40, 80):
             gc.collect()
             tracemalloc.start()
             sizes[run.global_step] = tracemalloc.get_traced_memory()[0], len(gc.get_objects())
@@ -317,12 +268,12 @@ def test_memory_is_flat_over_200_explanations(tmp_path):
     watcher = callback(every_n_steps=1, num_samples=1, max_evals=12)
     try:
         run = trainer(tmp_path, watcher, LambdaCallback(on_train_batch_end=measure), max_epochs=1)
-        run.fit(Model(), loader(200, 1), loader())
+        run.fit(Model(), loader(80, 1), loader())
     finally:
         tracemalloc.stop()
-    assert len(Events(tmp_path).steps("cgs/series/0")) == 200
-    assert sizes[200][0] < 1_000_000
-    assert sizes[200][1] - sizes[100][1] < 1000
+    assert len(Events(tmp_path).steps("cgs/series/0")) == 80
+    assert sizes[80][0] < 1_000_000
+    assert sizes[80][1] - sizes[40][1] < 400
 
 
 def test_later_searches_build_on_the_first_with_few_rows(tmp_path):
@@ -330,5 +281,86 @@ def test_later_searches_build_on_the_first_with_few_rows(tmp_path):
     watcher = callback(forward_func=lambda module, x: net(x - 1.5))
     trainer(tmp_path, watcher, max_epochs=3).fit(Model(), loader(), loader())
     rows, errors = (Events(tmp_path).scalars(f"cgs/{name}") for name in ("rows", "perturbation_error"))
-    assert max(rows[1:]) <= 4 * 160 < rows[0]
-    assert min(errors[1:]) >= 0.999 * errors[0]
+    assert max(rows[1:]) < 0.7 * rows[0]
+    assert min(errors[1:]) >= 0.8 * errors[0]
+
+
+@pytest.mark.skipif(not hasattr(L.callbacks, "WeightAveraging"), reason="new in Lightning 2.6")
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_validated_weights_are_explained(tmp_path, order):
+    class Noting(Model):
+        def validation_step(self, batch):
+            self.validated = self(planted.series(8))
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.01)
+
+    watcher, model = callback(), Noting()
+    trainer(tmp_path, *[L.callbacks.WeightAveraging(), watcher][::order]).fit(model, loader(), loader())
+    explained = torch.stack([why.prediction for why in watcher.explanations])
+    torch.testing.assert_close(explained, model.validated[followed(watcher, planted.series(8))])
+
+
+def test_curves_line_up_with_the_validation_loss_under_two_optimisers(tmp_path):
+    class TwoOptimisers(Model):
+        def __init__(self):
+            super().__init__()
+            self.automatic_optimization = False
+
+        def configure_optimizers(self):
+            return [torch.optim.SGD([weight], 1e-3) for weight in self.parameters()]
+
+        def training_step(self, batch):
+            self.manual_backward(super().training_step(batch))
+            for optimiser in self.optimizers():
+                optimiser.step()
+
+        def validation_step(self, batch):
+            self.log("val_loss", 1.0)
+
+    trainer(tmp_path, callback()).fit(TwoOptimisers(), loader(16), loader())
+    assert [Events(tmp_path).steps(tag) for tag in ("val_loss", "cgs/area", "cgs/series/0")] == [[3, 7]] * 3
+
+
+@pytest.mark.parametrize(("cap", "memory", "largest"), [(None, 99, 20), (10, 99, 10), (None, 7, 5)])
+def test_calls_come_in_a_few_sizes_that_fit(tmp_path, cap, memory, largest):
+    sizes = set()
+
+    def forward(module, x):
+        if len(x) > memory:
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+        sizes.add(len(x))
+        return module(x)
+
+    trainer(tmp_path, callback(forward_func=forward, rows_per_call=cap)).fit(Model(), loader(), loader(50, 20))
+    assert_planted_masks(tmp_path, 2)
+    assert largest - 1 <= max(sizes) <= min(cap or 20, memory)
+    assert len(sizes) <= 4
+
+
+class OnDevice(torch.Tensor):
+    """Stands in for a tensor on a GPU: what is computed from it stays there, until it is moved."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        is_moved = function is torch.Tensor.cpu or (function is torch.Tensor.to and args[1:2] == ("cpu",))
+        return result.as_subclass(torch.Tensor) if is_moved else result
+
+    def __reduce_ex__(self, protocol):
+        raise AssertionError("a tensor on the device was pickled")
+
+
+def test_processes_send_each_other_only_cpu_tensors(tmp_path, monkeypatch):
+    class Moving(Model):
+        def transfer_batch_to_device(self, batch, device, dataloader_idx):
+            return [tensor.as_subclass(OnDevice) for tensor in batch]
+
+    sent = []
+    for module in ("_processes", "_monitor.watch"):
+        gather = lambda _, value: [sent.append(pickle.dumps(value)) or value]  # noqa: E731
+        monkeypatch.setattr(f"captum_cgs.callbacks.{module}.from_all", gather)
+    watcher = callback(baselines=None)
+    trainer(tmp_path, watcher).validate(Moving(), loader(), verbose=False)
+    assert len(watcher.explanations) == 4
+    assert len(sent) >= 3

@@ -1,0 +1,87 @@
+"""What is logged of one round of explanations, under which tags."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from PIL.Image import Image
+
+from captum_cgs._findings import table, wording
+from captum_cgs.plots import _raster
+
+from .._explainer import Found
+from .history import History
+from .loggers import Dashboard
+from .shares import Shares
+
+_SCALARS = "top_share", "top_stretch_share", "perturbation_error", "discreteness", "area", "entropy"
+_SCALARS_ON_THE_RUN = "averaged_entropy", "overlap", "rows", "seconds"
+
+
+class Report:
+    """Making one adds the explanations to `history`."""
+
+    def __init__(self, prefix: str, found: list[Found], history: History, step: int) -> None:
+        self._prefix, self._history, self.step = prefix, history, step
+        self.explanations = [each.explanation for each in found]
+        self._names = self.explanations[0].feature_names
+        self._shares = Shares.of(self.explanations)
+        self._on_masks = history.record(step, found, self._shares)
+        self.alarm = self._shares.alarm(self._names)
+
+    def scalars(self, also: Collection[str], seconds: float) -> dict[str, float]:
+        """With the shares of the leading features, and any whose tags are in `also`."""
+        shares, leading = self._shares.by_feature.tolist(), self._history.leading_features()
+        overall = {"top_share": max(shares), "top_stretch_share": self._shares.top_stretch[2], "seconds": seconds}
+        tags = _share_tags(self._prefix, self._names)
+        chosen = {tag: shares[feature] for feature, tag in enumerate(tags) if feature in leading or tag in also}
+        return {f"{self._prefix}/{name}": value for name, value in (self._on_masks | overall).items()} | chosen
+
+    def send_pictures(self, dashboard: Dashboard) -> None:
+        if dashboard.takes_pictures:
+            for name, picture in self._pictures.items():
+                dashboard.picture(f"{self._prefix}/{name}", picture, self.step)
+
+    def send_texts(self, dashboard: Dashboard) -> None:
+        if not dashboard.takes_text:
+            return
+        for number, why in enumerate(self.explanations):
+            dashboard.text(f"{self._prefix}/strips/{number}", self._titles[number], table.strip_rows(why), self.step)
+        if self.alarm:
+            dashboard.text(f"{self._prefix}/alarm", self.alarm, [], self.step)
+
+    @cached_property
+    def _titles(self) -> list[str]:
+        return [
+            " ".join([f"Label: {why.label}."] * (why.label is not None) + wording.headline(why))
+            for why in self.explanations
+        ]
+
+    @cached_property
+    def _pictures(self) -> dict[str, Image]:
+        history, leading = self._history, self._history.leading_features()
+        share = self._shares.by_feature[leading[0]]
+        leads = f"{self._names[leading[0]]} leads, with {share:.0%} of the evidence."
+        title = self.alarm or (leads if share else "There is no evidence yet: the inputs hardly move the predictions.")
+        rows = [(self._names[feature], [shares[feature] for shares in history.shares]) for feature in leading]
+        pictures = {"feature_shares": _raster.shares_picture(rows, history.steps, title, bool(self.alarm))}
+        for number, (why, title) in enumerate(zip(self.explanations, self._titles, strict=True)):
+            pictures[f"mask/{number}"] = _raster.mask_picture(why)
+            pictures[f"series/{number}"] = _raster.series_picture(why, title)
+        return pictures
+
+
+def possible_tags(prefix: str, names: Sequence[str], has_truth: bool) -> list[str]:
+    """Those of all the scalars that a run may log."""
+    scalars = [*_SCALARS, *_SCALARS_ON_THE_RUN, *["aup", "aur"] * has_truth]
+    return [f"{prefix}/{name}" for name in scalars] + _share_tags(prefix, names)
+
+
+def _share_tags(prefix: str, names: Sequence[str]) -> list[str]:
+    """Features that share a name get their number too."""
+    lines = [" ".join(name.split()) for name in names]
+    counts = Counter(lines)
+    return [
+        f"{prefix}/share/{name if name and counts[name] == 1 else f'{name} {number}'.strip()}"
+        for number, name in enumerate(lines)
+    ]

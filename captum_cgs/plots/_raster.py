@@ -1,0 +1,158 @@
+"""Pictures for loggers, drawn with Pillow: matplotlib would take longer than the search.
+
+They hold indices into one palette, which makes them several times faster to compress. An index is a ground, which is
+white or a shade of a strip's colour, plus an amount of ink.
+"""
+
+import textwrap
+from collections.abc import Sequence
+from functools import lru_cache
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.colors import to_rgb
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from captum_cgs._findings.findings import Findings
+from captum_cgs._findings.quantities import stamps
+from captum_cgs.plots import _choices
+from captum_cgs.plots._choices import AGAINST, INK, SALIENT, Series
+
+# TensorBoard shows pictures at about half of this size, so the text is large.
+_WIDTH, _LINE, _FONT_SIZE = 440, 23, 19  # of the plotted area, of a line of text, and of its letters
+_MARGIN, _TITLE_LINES = 60, 3
+_OVERSAMPLING = 2
+_INKS, _SHADES = 8, 15  # amounts of ink on each ground, and grounds of each colour
+_FULL_INK, _FAINT_INK, _RULE_INK = _INKS - 1, 3, 1
+
+Ground = int | NDArray[np.uint8]
+
+
+def mask_picture(why: Findings) -> Image.Image:
+    """A pixel for each cell, a row for each feature: white where salient, black elsewhere."""
+    return Image.fromarray(255 * why.layout.padded(np.concatenate(why.by_feature(why.mask))).astype(np.uint8))
+
+
+def series_picture(why: Findings, title: str) -> Image.Image:
+    """The features that matter, beside their baselines and under their strips."""
+    features, longest = _choices.shown_features(why), int(why.layout.steps.argmax())
+    steps, times = int(why.layout.steps[longest]), why.times_of(longest)
+    ticks = _ticks(steps, 5 if times is None else 2)
+    labels = list(map(str, ticks)) if times is None else stamps(times, ticks)
+    canvas = _Canvas([why.feature_names[feature] for feature in features], title)
+    canvas.label_axis(
+        "step" if times is None else "time", dict(zip((np.array(ticks) + 0.5) / steps, labels, strict=True))
+    )
+    for _, strip, colour, opacity in _choices.shades(why):
+        if strip.feature in features:
+            stop = 1 if why.layout.steps[strip.feature] == 1 else strip.stop / steps  # a static value spans its lane
+            canvas.shade(features.index(strip.feature), strip.start / steps, stop, _ground(colour, opacity))
+    for lane, feature in enumerate(features):
+        given, usual = why.series[feature], why.baseline_series[feature]
+        scale = _choices.value_range(given, usual)
+        for values, ink in ((usual, _FAINT_INK), (given, _FULL_INK)):
+            canvas.line(_choices.lane_heights(lane, values, scale), steps, ink)
+    return canvas.finished()
+
+
+def shares_picture(rows: Sequence[tuple[str, list[float]]], steps: list[int], title: str, warns: bool) -> Image.Image:
+    """A lane for each feature, darker at the steps when its share was higher, and its share now as a number."""
+    canvas = _Canvas([name for name, _ in rows], title, title_lines=2, title_ground=_ground(SALIENT, 0.4 * warns))
+    canvas.label_axis("step", {(column + 0.5) / len(steps): str(steps[column]) for column in _ticks(len(steps), 5)})
+    columns = np.arange(_WIDTH) * len(steps) // _WIDTH
+    for lane, (_, shares) in enumerate(rows):
+        canvas.shade(lane, 0, 1, _ground(SALIENT, np.array(shares)[columns]))
+        canvas.write(f"{shares[-1]:.0%}", canvas.left + _WIDTH + 5, canvas.middle(lane))
+    return canvas.finished()
+
+
+class _Canvas:
+    """A title on top, a named lane for each feature, and an axis below. Places along a lane run from 0 to 1."""
+
+    def __init__(self, names: list[str], title: str, title_lines: int = _TITLE_LINES, title_ground: Ground = 0) -> None:
+        names = list(map(_choices.short_label, names))
+        self._lane = int(np.clip(300 // len(names), _LINE, 70))
+        self.left, self._top = 20 + max(_text(name).shape[1] for name in ["time", *names]), title_lines * _LINE + 10
+        self._bottom = self._top + self._lane * len(names)
+        self._ink = np.zeros((self._bottom + _LINE + 8, self.left + _WIDTH + _MARGIN), np.uint8)
+        self._ground = np.zeros_like(self._ink)
+        self._lines: Image.Image | None = None
+        self._ground[: self._top - 4] = title_ground
+        for number, line in enumerate(textwrap.wrap(title, self._ink.shape[1] // 11, max_lines=title_lines)):
+            left = 6
+            for word in line.split():  # words recur, so few are rendered anew
+                self.write(word, left, 3 + number * _LINE)
+                left += _text(word).shape[1] + 6
+        for lane, name in enumerate(names):
+            self.write(name, self.left - 7 - _text(name).shape[1], self.middle(lane))
+        self._ink[self._top : self._bottom + 1 : self._lane, self.left : self.left + _WIDTH] = _RULE_INK
+
+    def middle(self, lane: int) -> int:
+        """The top of a line of text in the middle of `lane`."""
+        return self._top + lane * self._lane + (self._lane - _LINE) // 2
+
+    def write(self, text: str, left: int, top: int) -> None:
+        area = self._ink[top : top + _LINE, left : left + _text(text).shape[1]]
+        np.maximum(area, _text(text)[:, : area.shape[1]], out=area)
+
+    def label_axis(self, name: str, ticks: dict[float, str]) -> None:
+        self.write(name, 6, self._bottom + 4)
+        for place, label in ticks.items():
+            width = _text(label).shape[1]
+            left = np.clip(round(place * _WIDTH - width / 2), -10, _WIDTH + _MARGIN - width)
+            self.write(label, max(self.left + int(left), 0), self._bottom + 4)
+
+    def shade(self, lane: int, start: float, stop: float, ground: Ground) -> None:
+        top, left = self._top + lane * self._lane, self.left + min(round(start * _WIDTH), _WIDTH - 2)
+        self._ground[top + 1 : top + self._lane, left : max(self.left + round(stop * _WIDTH), left + 2)] = ground
+
+    def line(self, heights: Series, steps: int, ink: int) -> None:
+        """`heights` are in lanes, one for each of the first steps; a single one stands for all."""
+        size = np.array([_WIDTH, self._bottom - self._top]) * _OVERSAMPLING
+        self._lines = self._lines or Image.new("L", tuple(size.tolist()))
+        places = (np.arange(len(heights)) + 0.5) / steps if len(heights) > 1 else np.array([0.0, 1])
+        heights = np.resize(heights, len(places))
+        if len(places) > 4 * _WIDTH:  # only the extremes under a pixel can be seen
+            starts = np.arange(0, len(places), len(places) // _WIDTH)
+            heights = np.column_stack([side.reduceat(heights, starts) for side in (np.fmin, np.fmax)]).ravel()
+            places = places[starts].repeat(2)
+        points = np.column_stack([places * size[0], (heights + 0.5) * self._lane * _OVERSAMPLING])
+        for piece in np.split(points, np.flatnonzero(~np.isfinite(heights))):
+            piece = piece[np.isfinite(piece[:, 1])]
+            piece = np.add(piece, [[-2, 0], [2, 0]]) if len(piece) == 1 else piece  # a point would draw nothing
+            ImageDraw.Draw(self._lines).line(piece.ravel().tolist(), ink, 2 * _OVERSAMPLING)
+
+    def finished(self) -> Image.Image:
+        if self._lines is not None:
+            area = self._ink[self._top : self._bottom, self.left : self.left + _WIDTH]
+            np.maximum(area, np.asarray(self._lines.reduce(_OVERSAMPLING)), out=area)
+        picture = Image.fromarray(self._ground * _INKS + self._ink)
+        picture.putpalette(_palette())
+        return picture
+
+
+def _ground(colour: str, opacity: float | Series) -> Ground:
+    return np.round(np.multiply(opacity, _SHADES)).astype(np.uint8) + (_SHADES + 1) * (colour == AGAINST)
+
+
+def _ticks(count: int, most: int) -> list[int]:
+    return np.unique(np.linspace(0, count - 1, most).round().astype(int)).tolist()
+
+
+@lru_cache(maxsize=512)
+def _text(text: str) -> NDArray[np.uint8]:
+    stencil = Image.new("L", (int(_font().getlength(text)) + 1, _LINE))
+    ImageDraw.Draw(stencil).text((0, 0), text, _FULL_INK, _font())
+    return np.asarray(stencil)
+
+
+@lru_cache(maxsize=1)
+def _palette() -> bytes:
+    grounds = np.concatenate([np.linspace(to_rgb("white"), to_rgb(each), _SHADES + 1) for each in (SALIENT, AGAINST)])
+    return (255 * np.linspace(grounds, to_rgb(INK), _INKS, axis=1)).round().astype(np.uint8).tobytes()
+
+
+@lru_cache(maxsize=1)
+def _font() -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(f"{mpl.get_data_path()}/fonts/ttf/DejaVuSans.ttf", _FONT_SIZE)
