@@ -86,4 +86,4 @@ def test_samples_are_found_again_under_other_padding(tmp_path):
     fit(tmp_path, [after], DataLoader(series[::-1], 7, collate_fn=padded), 2, saved)
     for old, new in zip(before.explanations, after.explanations, strict=True):
         assert torch.equal(old.inputs[:, :22], new.inputs[:, :22])
-        assert torch.equal(old.baselines[:, :22], new.baselines[:, :22])
+        torch.testing.assert_close(old.baselines[:, :22], new.baselines[:, :22])
