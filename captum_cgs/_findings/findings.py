@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from captum_cgs._findings.quantities import coarsened
 from captum_cgs._inputs.batch import Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._objectives.output import Output
@@ -146,9 +147,11 @@ class Findings:
     def forecast_times(self) -> NDArray[Any] | None:
         """The times of the forecast's steps, where those of its history are evenly spaced."""
         times = None if self.forecast_feature is None else self.times_of(self.forecast_feature)
-        if times is None or times.dtype.kind == "U" or len(gaps := np.unique(np.diff(times))) != 1:
+        if times is None or times.dtype.kind == "U" or len(times) < 2:
             return None
-        return times[-1] + gaps[0] * np.arange(1, self.prediction.numel() + 1)
+        gaps = np.diff(times := coarsened(times))  # months are even only when counted as months
+        is_even = gaps[0].astype(float) > 0 and np.allclose(gaps / gaps[0], 1)
+        return times[-1] + gaps[0] * np.arange(1, self.prediction.numel() + 1) if is_even else None
 
     @cached_property
     def has_contributions(self) -> bool:

@@ -33,25 +33,31 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def in_whole_units(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.int64], str]:
+def coarsened(times: NDArray[Any]) -> NDArray[Any]:
+    """Dates or durations in the largest unit that loses nothing. Other stamps stay as they are."""
+    kind = times.dtype.kind
+    if kind not in "Mm":
+        return times
+    codes = ["M", "D", "m", "s", "ms", "us", "ns"] if kind == "M" else list(_DURATIONS)
+    candidates = (times.astype(f"{kind}8[{code}]") for code in codes)
+    return next((each for each in candidates if np.array_equal(each, times, equal_nan=True)), times)
+
+
+def in_whole_units(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.float64], str]:
     """Durations as counts of the largest unit that divides them all, and that unit."""
-    code = _coarsest(durations, list(_DURATIONS))
-    return durations.astype(f"m8[{code}]").astype(np.int64), _DURATIONS[code]
+    durations = coarsened(durations)
+    code, _ = np.datetime_data(durations.dtype)
+    return durations / np.array(1, durations.dtype), _DURATIONS.get(code, code)
 
 
 def stamps(times: NDArray[Any], steps: list[int]) -> list[str]:
     """The times at `steps`, no finer than the series needs. A date is not said twice in a row."""
     if times.dtype.kind == "m":
         counts, unit = in_whole_units(times)
-        return [f"{counts[step]} {unit}" for step in steps]
+        return [f"{counts[step]:.0f} {unit}" for step in steps]
     if times.dtype.kind == "f":
         return [f"{times[step]:.{min(np.finfo(times.dtype).precision, 12)}g}" for step in steps]
     if times.dtype.kind != "M":
         return [str(times[step]) for step in steps]
-    code = _coarsest(times, ["D", "m", "s", "ms", "us", "ns"])
-    first, *later = (str(time).replace("T", " ") for time in times[steps].astype(f"M8[{code}]"))
+    first, *later = ("unknown" if np.isnat(time) else str(time).replace("T", " ") for time in coarsened(times)[steps])
     return [first, *(text.removeprefix(first.split()[0] + " ") for text in later)]
-
-
-def _coarsest(times: NDArray[Any], codes: list[str]) -> str:
-    return next((code for code in codes if (times.astype(f"{times.dtype.kind}8[{code}]") == times).all()), codes[-1])

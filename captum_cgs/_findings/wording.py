@@ -157,12 +157,12 @@ def _output(why: Findings, index: int) -> str:
     """The output at a flat index."""
     if why.forecast_feature is not None:
         times = why.forecast_times
-        ahead = f"{counted(index + 1, 'step')} ahead" if times is None else f"for {stamps(times, [index])[0]}"
-        return f"{_all_outputs(why)} {ahead}"
+        ahead = f"{counted(index + 1, 'step')} ahead" if times is None else stamps(times, [index])[0]
+        return f"{_all_outputs(why)} for {ahead}"
+    if why.class_names and len(why.class_names) == why.prediction.numel():
+        return f"{_all_outputs(why)} for {why.class_names[index]}"
     if why.prediction.numel() == 1:
         return _all_outputs(why)
-    if why.class_names and len(why.class_names) == why.prediction.numel():
-        return f"The output for {why.class_names[index]}"
     place = [int(axis) for axis in torch.unravel_index(torch.tensor(index), why.prediction.shape)]
     return f"{why.output_name or 'Output'} {place}"
 

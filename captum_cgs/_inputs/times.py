@@ -39,6 +39,7 @@ def _by_sample(times: Any, steps: int, samples: int) -> list[NDArray[Any] | None
         )
     if stamps.dtype.kind not in "Mmiuf":
         stamps = np.array([_plain(stamp) for stamp in stamps.flat]).reshape(stamps.shape)
+    stamps = stamps.astype(str) if stamps.dtype == object else stamps  # of several kinds
     return list(np.broadcast_to(stamps, (samples, steps)))
 
 

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -73,9 +73,9 @@ def whole_ticks(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def label_rows(ax: Axes, names: Sequence[str], *, every: int = 1, shorten: bool = True) -> None:
+def label_rows(ax: Axes, names: Sequence[str], label: Callable[[str], str] = short_label, *, every: int = 1) -> None:
     """Name rows 0, 1, ... from the top."""
     rows = range(0, len(names), every)
-    ax.set_yticks(rows, [short_label(names[row]) if shorten else names[row] for row in rows], fontsize=9, **PLAIN)
+    ax.set_yticks(rows, [label(names[row]) for row in rows], fontsize=9, **PLAIN)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

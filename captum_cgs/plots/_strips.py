@@ -1,17 +1,19 @@
 """The series of one sample with its strips: a lane for each feature, or a heat map of many."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from captum_cgs._findings import table, wording
-from captum_cgs._findings.findings import Findings, checked_explanation
+from captum_cgs._findings.findings import Findings, Strip, checked_explanation
 from captum_cgs._findings.quantities import number
 from captum_cgs.plots._canvas import PLAIN, axes_or_new, label_rows, legend_below, set_title
 from captum_cgs.plots._choices import (
@@ -27,6 +29,7 @@ from captum_cgs.plots._choices import (
     folded_note,
     lane_heights,
     shades,
+    short_label,
     shown_features,
     value_range,
 )
@@ -99,9 +102,9 @@ def draw_lanes(ax: Axes, why: Findings, features: list[int], *, masked: bool = F
         for x, values, style in lines:
             ax.plot(x, lane_heights(lane, values, scale), markevery=_alone(values), marker=".", **style)
         note = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": 8, "color": FAINT, **PLAIN}
-        ax.text(1.01, lane, _range_label(own, why.unit_of(feature)), **note)
+        ax.text(1.01, lane, _two_lines(_range_label(own, why.unit_of(feature))), **note)
         ax.axhline(lane - 0.5, color=RULE, linewidth=0.6, zorder=0)
-    label_rows(ax, [why.feature_names[feature] for feature in features])
+    label_rows(ax, [why.feature_names[feature] for feature in features], _two_lines)
     salient = {strip.feature for strip in why.strips + why.against}
     for feature, label in zip(features, ax.get_yticklabels(), strict=True):
         label.set(color=INK if feature in salient else FAINT, fontweight="bold" if feature in salient else "normal")
@@ -126,6 +129,10 @@ def _alone(values: Series) -> list[int]:
     return np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()
 
 
+def _two_lines(label: str) -> str:
+    return textwrap.fill(label, 20, max_lines=2, placeholder="…")
+
+
 def _range_label(ends: Range, unit: str) -> str:
     low, high = ends
     return f"{number(low, beside=high)} to {number(high, unit, beside=low)}" if low < high else number(low, unit)
@@ -135,11 +142,13 @@ def _draw_heat_map(ax: Axes, why: Findings) -> None:
     axis, grid = TimeAxis.of(why), np.ma.masked_invalid(why.series)
     low, high = np.percentile(grid.compressed(), [1, 99.9]) if grid.count() else (0, 1)
     image = ax.pcolorfast(
-        axis.edges(0), np.arange(len(grid) + 1) - 0.5, grid, cmap="Greys", vmin=low, vmax=high, alpha=0.7
+        axis.edges(0), np.arange(len(grid) + 1) - 0.5, grid, cmap="Greys", vmin=low, vmax=high, alpha=0.6
     )
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.02, 1)))
     bar.set_label(why.unit_of(0), fontsize=9, **PLAIN)
     bar.ax.tick_params(labelsize=8)
+    for strips, colour in ((why.against, AGAINST), (why.strips, SALIENT)):
+        ax.add_collection(LineCollection(_outline(strips, grid.shape, axis.edges(0)), colors=colour, linewidths=2))
     keys = _shade(ax, why, axis, {feature: feature for feature in range(len(grid))}, outlined=True)
     label_rows(ax, why.feature_names, every=-(-len(grid) // 12))
     ax.invert_yaxis()  # low bands at the bottom
@@ -147,24 +156,39 @@ def _draw_heat_map(ax: Axes, why: Findings) -> None:
     legend_below(ax, keys)
 
 
+def _outline(strips: Sequence[Strip], shape: tuple[int, ...], edges: Series) -> list[list[tuple[float, float]]]:
+    """The borders between the strips' cells and the others, so that neighbouring strips make one shape."""
+    inside = np.zeros(shape, bool)
+    for strip in strips:
+        inside[strip.feature, strip.start : strip.stop] = True
+    level, upright = (np.argwhere(np.diff(inside, axis=axis, prepend=False, append=False)) for axis in (0, 1))
+    lines = [[(edges[step], row - 0.5), (edges[step + 1], row - 0.5)] for row, step in level]
+    return lines + [[(edges[step], row - 0.5), (edges[step], row + 0.5)] for row, step in upright]
+
+
 def _shade(ax: Axes, why: Findings, axis: TimeAxis, lanes: dict[int, int], *, outlined: bool) -> list[Any]:
     """Draw the strips of the features in `lanes`, and return the legend's keys for them."""
-    edges = [axis.edges(part) for part in range(len(why.layout.parts))]
     shown = [shade for shade in shades(why) if shade.strip.feature in lanes]
-    strongest = sorted(shown, key=lambda shade: -shade.opacity)[: 0 if outlined else _NUMBERED_STRIPS]
+    strongest = sorted(shown, key=lambda shade: -shade.opacity)[: 1 if outlined else _NUMBERED_STRIPS]
     boxes, half = [], 0.5 if outlined else 0.47
     for shade in shown:
         strip, lane = shade.strip, lanes[shade.strip.feature]
-        left, right = edges[why.layout.part_of_feature[strip.feature]][[strip.start, strip.stop]]
+        left, right = axis.span(why.layout.part_of_feature[strip.feature], strip.start, strip.stop)
         boxes.append([(left, lane - half), (right, lane - half), (right, lane + half), (left, lane + half)])
         if shade in strongest:
-            text = f"{shade.number} ({table.comes_back(why, strip)})" if why.repeats else str(shade.number)
-            ax.annotate(text, boxes[-1][0], (2, -2), textcoords="offset points", va="top", **_NUMBER)
+            text = f"strongest: {short_label(strip.name)}" if outlined else str(shade.number)
+            text += f" ({table.comes_back(why, strip)})" * bool(why.repeats)
+            corner, offset = (boxes[-1][1], (5, 9)) if outlined else (boxes[-1][0], (2, -2))
+            ax.annotate(text, corner, offset, textcoords="offset points", va="top", **_NUMBER, **PLAIN)
     faces = [to_rgba(shade.colour, shade.opacity / (2 if outlined else 1)) for shade in shown]
     lines = [":" if shade.strip.recurrence < 0.5 else "-" for shade in shown]
     colours = [shade.colour for shade in shown]
-    style: dict[str, Any] = {"facecolors": faces, "edgecolors": colours, "linestyles": lines or "-", "linewidths": 0.8}
-    ax.add_collection(PolyCollection(boxes, **style), autolim=False)
-    sides = {SALIENT: "for", AGAINST: "against"}
+    style: dict[str, Any] = {
+        "facecolors": faces,
+        "edgecolors": colours,
+        "linestyles": lines or "-",
+    }
+    ax.add_collection(PolyCollection(boxes, **style, linewidths=0.3 if outlined else 0.8), autolim=False)
+    sides = {SALIENT: "speaks for", AGAINST: "speaks against"}
     keys = [Patch(facecolor=(c, 0.5), edgecolor=c, label=side) for c, side in sides.items() if c in colours]
     return keys + [Patch(fill=False, edgecolor=FAINT, linestyle=":", label="seldom comes back")] * (":" in lines)

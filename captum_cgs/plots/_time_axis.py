@@ -42,17 +42,21 @@ class TimeAxis:
         placed = dict(zip(timed, pieces, strict=False))
         return cls([placed.get(place, pieces[0][:1]) for place in range(len(parts))], name)
 
+    def span(self, part: int, start: int, stop: int) -> tuple[float, float]:
+        """From half a step before `start` to half a step after `stop - 1`. A static value spans the whole axis."""
+        if len(places := self.places[part]) == 1:
+            return self.limits
+        half = float(np.median(np.diff(places))) / 2
+        return places[start] - half, places[stop - 1] + half
+
     def edges(self, part: int) -> Series:
-        """Where each step begins, and the last one ends. A static value spans the whole axis."""
-        places = self.places[part]
-        if len(places) == 1:
-            return np.array(self.limits)
-        padded = np.pad(places, 1, "reflect", reflect_type="odd")
-        return (padded[1:] + padded[:-1]) / 2
+        """The borders of cells that leave no gap between them."""
+        places, (first, last) = self.places[part], self.limits
+        return np.array([first, *(places[1:] + places[:-1]) / 2, last])
 
     @property
     def limits(self) -> tuple[float, float]:
-        ends = [self.edges(part)[[0, -1]] for part, places in enumerate(self.places) if len(places) > 1]
+        ends = [self.span(part, 0, len(places)) for part, places in enumerate(self.places) if len(places) > 1]
         return (float(np.min(ends)), float(np.max(ends))) if ends else (-0.5, 0.5)
 
     def apply(self, ax: Axes) -> None:

@@ -38,7 +38,7 @@ def plot_waterfall(explanation: Findings, ax: Axes | None = None) -> Figure | Ax
         ax.annotate(text, (right, row), (6, 0), textcoords="offset points", va="center", size=9, **PLAIN)
     span = np.ptp(levels) or 1
     ax.set_xlim(levels.min() - 0.04 * span, levels.max() + 0.3 * span)
-    label_rows(ax, ["everything masked", *names, "as given"], shorten=False)
+    label_rows(ax, ["everything masked", *names, "as given"], str)
     name_axes(ax, wording.unit(why))
     set_title(ax, wording.quantity(why))
     return drawn

@@ -38,7 +38,7 @@ def test_strips_lie_on_a_real_time_axis_with_the_strongest_first():
 
 def test_uneven_times_are_spaced_by_time_and_others_by_step():
     why = handmade.explanation(torch.rand(1, 4), [(0, 2, 3, 1.0)], times=(np.array([0, 2, 10, 12]),))
-    assert boxes(why.plot().axes[0])[0].intervalx.tolist() == [6, 11]
+    assert boxes(why.plot().axes[0])[0].intervalx.tolist() == [9, 11]
     backward = replace(why, times=(np.array([12, 10, 2, 0]),))
     assert boxes(backward.plot().axes[0])[0].intervalx.tolist() == [1.5, 2.5]
 
@@ -56,6 +56,7 @@ def test_a_spectrogram_is_a_heat_map_with_its_strips_outlined():
     ax = why.plot().axes[0]
     np.testing.assert_allclose(ax.images[0].get_array(), bands)
     assert boxes(ax)[0].bounds == (4.5, 39.5, 4, 1)
+    assert ax.collections[1].get_datalim(ax.transData).bounds == (4.5, 39.5, 4, 1)
     assert not plots.plot_strips(why, heat_map=False).axes[0].images
 
 

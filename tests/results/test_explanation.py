@@ -64,7 +64,9 @@ def test_the_sentence_names_the_class_that_the_strips_speak_for(output, given, m
 def test_the_sentence_names_the_forecast():
     expected = "The forecast of load for 2025-03-02 05:00 is 810 MW as given, and 650 MW with the strips masked."
     assert handmade.forecast().summary.startswith(expected)
-    assert handmade.forecast(times=()).summary.startswith("The forecast of load 6 steps ahead is 810 MW")
+    assert handmade.forecast(times=()).summary.startswith("The forecast of load for 6 steps ahead is 810 MW")
+    months = (np.datetime64("2023-01") + np.arange(24)).astype("M8[ns]")
+    assert handmade.forecast(times=(months,)).summary.startswith("The forecast of load for 2025-06 is")
 
 
 def test_a_swing_to_both_sides_is_not_called_by_its_mean():
@@ -108,6 +110,7 @@ def test_numbers(value, beside, text):
         (np.array(["2025-01-01", "2025-01-02"], "M8[ns]"), ["2025-01-01", "2025-01-02"]),
         (np.array(["2025-01-01T23:00", "2025-01-02T01:00"], "M8[s]"), ["2025-01-01 23:00", "2025-01-02 01:00"]),
         (np.array(["2025-01-01T23:00:00", "2025-01-01T23:00:05"], "M8[us]"), ["2025-01-01 23:00:00", "23:00:05"]),
+        (np.array(["2025-01-02", "NaT"], "M8[ns]"), ["2025-01-02", "unknown"]),
         (np.array([3600, 7200], "m8[s]"), ["1 h", "2 h"]),
         (np.array([0.1, 0.3], np.float32), ["0.1", "0.3"]),
     ],
