@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
@@ -122,7 +123,7 @@ class CGSMaskCallback(EitherCallback):
         self._watch: Watch | None = None
         self._monitors = Monitors([], "")
 
-    @property
+    @cached_property  # Lightning asks for it at every hook
     def state_key(self) -> str:
         if self.name is not None:
             return self._generate_state_key(name=self.name)
