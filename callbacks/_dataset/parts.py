@@ -33,6 +33,7 @@ class Parts:
     def __init__(self, loader: Any, indices: Iterable[int], size: int | None) -> None:
         self._loader, self._indices = loader, sorted(indices)
         self.size: int | None = (size or min(loader.batch_size, MAX_SIZE)) if self._indices else None
+        self.data_set_size = len(loader.dataset) if self._indices else None
 
     def batches(self, wanted: Callable[[int], bool]) -> Iterator[tuple[int, Any]]:
         loader, size = self._loader, self.size

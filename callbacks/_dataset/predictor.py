@@ -9,6 +9,7 @@ from lightning.pytorch.callbacks import BasePredictionWriter
 from torch import nn
 
 from captum_cgs import Explanation
+from captum_cgs._model.probe import UnfitModelError
 from captum_cgs._model.state import module_behind
 from captum_cgs.storage._claims import Claim
 from captum_cgs.storage._files import Location
@@ -26,11 +27,13 @@ from .stock import Stock
 class Predictor(LightningModule):
     """Each step explains one part of the data. The missing parts are dealt out to the processes in turn."""
 
-    def __init__(self, model: Callable[..., Any], explainer: Explainer, loader: Iterable[Any], claim: Claim) -> None:
+    def __init__(
+        self, model: Callable[..., Any], explainer: Explainer, loader: Iterable[Any], times: Any, claim: Claim
+    ) -> None:
         super().__init__()
         module = module_behind(model)
         self.held = nn.ModuleList([] if module is None else [module])  # for Lightning to move and share
-        self.model, self.explainer, self.loader, self.claim = model, explainer, loader, claim
+        self.model, self.explainer, self.loader, self.times, self.claim = model, explainer, loader, times, claim
         self.allow_zero_length_dataloader_with_multiple_devices = True
 
     def setup(self, stage: str) -> None:
@@ -57,7 +60,7 @@ class Predictor(LightningModule):
         indices = set[int]().union(*in_all(trainer, lambda: sampled_indices(self.loader, seed)))
         parts = Parts(self.loader, indices, earlier.shard_size if earlier else None)
 
-        self._stock = Stock(parts, self._read)
+        self._stock = Stock(parts, self._read, self.times)
         self.explainer = self._stock.take(trainer, self.model, self.explainer, try_model=earlier is None)
         run, *others = in_all(trainer, lambda: describe_run(trainer, self.model, self.explainer, self._stock))
         if difference := next(filter(None, map(run.difference, others)), None):
@@ -69,10 +72,12 @@ class Predictor(LightningModule):
         return _Steps(parts, set(missing[trainer.global_rank :: trainer.world_size]))
 
     def predict_step(self, step: "_Step") -> list[Explanation]:
-        samples = self._read(step.batch)
-        numbers, draws = self._stock.recognise(step.number, samples), self._stock.draws
-        found = [each.explanation for each in self.explainer.explain(self.trainer, self.model, samples)]
-        if draws and not samples.has_baselines:
+        samples, numbers = self._stock.read_again(step.number, step.batch)
+        try:
+            found = [each.explanation for each in self.explainer.explain(self.trainer, self.model, samples)]
+        except UnfitModelError as error:
+            raise UnfitModelError(f"In the batch of the data set's samples {list(numbers)!r:.200}: {error}") from None
+        if (draws := self._stock.draws) and not samples.has_baselines:
             found = [replace(why, draws=tuple(draws[row] for row in why.draws)) for why in found]
         return [replace(why, sample=number) for why, number in zip(found, numbers, strict=True)]
 

@@ -29,13 +29,15 @@ _DEVIATIONS = 6  # of a random model's noise
 
 
 def model_probes(trainer: Trainer, model: Callable[..., Any], explainer: Explainer, first: Samples) -> dict[str, Probe]:
+    if explainer.donors and not first.has_baselines:
+        first = first.with_baselines(explainer.donors.background(first.batch.layout))
     batch, objective = first.batch, explainer.settings.objective
     samples, calls = torch.arange(_PAIRS) % len(batch), []
     with explainer.calling(trainer, model) as forward:
         checked_predictions(box := BlackBox(forward, batch, None, explainer.rows_per_call), None)
         for seed in range(2):  # two calls show the noise
             with kept_random_state([trainer.strategy.root_device], seed):
-                calls.append(box.outputs(_whole_and_masked(batch, samples, explainer), samples.repeat(2)))
+                calls.append(box.outputs(_whole_and_masked(batch, samples), samples.repeat(2)))
     is_half = "16" in trainer.precision or (calls[0].is_floating_point() and calls[0].element_size() <= 2)
     results = {"outputs": calls}
     if callable(objective):
@@ -63,17 +65,17 @@ def search_probes(settings: Settings, layout: Layout) -> dict[str, Probe]:
     return {"search": _probe(counts[None], counts[None], 0, 1e-9)}
 
 
-def _whole_and_masked(batch: Batch, samples: Tensor, explainer: Explainer) -> list[Tensor]:
+def _whole_and_masked(batch: Batch, samples: Tensor) -> list[Tensor]:
     """The samples, and then copies with half of their cells replaced, in ever more pieces."""
     layout, baselines = batch.layout, batch.baselines
     ids = torch.arange(layout.cells) if batch.groups is None else layout.flatten(batch.groups)[samples].cpu()
     pieces = 1 + 2 * torch.arange(len(samples))[:, None]
     masks = layout.unflatten(ids * pieces * 2 // (ids.abs().max() + 1) % 2 == 0)
-    background = None if explainer.donors is None else explainer.donors.background(layout)
-    drawn = baselines.drawn if background is None else background.data
     rows = []
-    for x, mask, free, values, draws in zip(batch.inputs, masks, batch.maskable, baselines.values, drawn, strict=True):
-        other = values[samples] if draws is None else draws[0].to(x)  # the draws' mean may be no valid input
+    for x, mask, free, values, draws in zip(
+        batch.inputs, masks, batch.maskable, baselines.values, baselines.drawn, strict=True
+    ):
+        other = values[samples] if draws is None else draws[0]  # the draws' mean may be no valid input
         rows.append(torch.cat([x[samples], torch.where(mask.to(x.device) & free[samples], other, x[samples])]))
     return rows
 

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 from lightning.pytorch import Trainer
 from torch import nn
 
+from captum_cgs import Output
 from captum_cgs._engine.settings import Settings
-from captum_cgs._inputs.batch import Baselines
-from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._inputs import checks
 from captum_cgs._model.state import kept_random_state, module_behind
-from captum_cgs._objectives.choose import ObjectiveSetting
-from captum_cgs._objectives.output import OutputSetting
 from captum_cgs.search import Search
 
 from .._explainer import Explainer
+from .._samples import Baselines, Key, Reader, TimeDim
 from .parts import check_loader
 
 if TYPE_CHECKING:
@@ -33,17 +32,22 @@ def explain_dataset(
     *,
     time_dim: TimeDim = None,
     area: float | None = None,
-    objective: ObjectiveSetting = None,
-    output: OutputSetting = None,
+    objective: str | Callable[..., Any] | None = None,
+    output: str | Output | None = None,
     strip_length: tuple[int, int] | None = None,
     max_evals: int | None = None,
+    rows_per_call: int | None = None,
     search: str | Search | None = None,
     seed: int = 0,
     baselines: Baselines = None,
     feature_names: Sequence[str] | None = None,
     class_names: Sequence[str] | None = None,
-    batch_to_inputs: Callable[..., Any] | None = None,
-    forward_func: Callable[..., Any] | None = None,
+    output_name: str = "",
+    times: Any = None,
+    units: dict[str, str] | Sequence[str] | None = None,
+    batch_to_inputs: Reader = None,
+    forward_func: Callable[..., Any] | str | None = None,
+    output_key: Key | None = None,
     **trainer_settings: Any,
 ) -> "StoredExplanations":
     """Explain each sample of `loader` once, write the results to `folder` as they come, and return them.
@@ -55,6 +59,8 @@ def explain_dataset(
         model: A module, a LightningModule or a function.
         loader: A DataLoader. Its sampler picks the samples; their order and `drop_last` are ignored.
         folder: Where the shards go, as a path or a URL. All processes must see it.
+        baselines: By default, a `Background` of the loader's samples.
+        times: A stamp for each step, or a row of those for each sample of the data set.
         trainer_settings: For Lightning's Trainer, such as `devices`, `num_nodes` or `precision`.
     """
     from captum_cgs.storage import load_explanations  # needs pyarrow, which is an extra
@@ -81,7 +87,18 @@ def explain_dataset(
         search=search,
         seed=seed,
     )
-    explainer = Explainer(settings, baselines, feature_names, class_names, batch_to_inputs, forward_func)
+    explainer = Explainer(
+        settings,
+        baselines,
+        feature_names,
+        class_names,
+        batch_to_inputs,
+        forward_func,
+        output_key=output_key,
+        units=units,
+        output_name=output_name,
+        rows_per_call=None if rows_per_call is None else checks.whole_number("rows_per_call", rows_per_call),
+    )
     module = module_behind(model)
     accelerator = "cpu" if module is None else "auto"  # Lightning cannot move what a function hides
     given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
@@ -91,7 +108,7 @@ def explain_dataset(
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
         stack.enter_context(_lent(module, trainer))
         stack.callback((claim := Claim(location)).drop)
-        trainer.predict(Predictor(model, explainer, loader, claim), return_predictions=False)
+        trainer.predict(Predictor(model, explainer, loader, times, claim), return_predictions=False)
     stored = load_explanations(folder)
     if trainer.is_global_zero and not stored.missing:
         remove_leftovers(location)

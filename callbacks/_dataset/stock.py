@@ -1,7 +1,8 @@
 """Read the data once before any search: count them, take their fingerprint, and draw the default baseline."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from dataclasses import replace
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from lightning.pytorch import Trainer
 from torch import Tensor
 
 from captum_cgs._inputs.foreign import tree_leaves
+from captum_cgs._inputs.layout import Layout
+from captum_cgs._inputs.times import checked_times
 from captum_cgs._model.probe import NonFiniteOutputError
 
 from .._donors import Donors
@@ -19,6 +22,11 @@ from .._processes import in_all
 from .._samples import Samples
 from .parts import Parts
 
+_CHANGING = (
+    "loader gives other data each time that it is read, so its samples cannot be told apart. Turn off its "
+    "augmentation; an IterableDataset or a batch_sampler must start anew each time, in the same order."
+)
+
 
 class _Share(NamedTuple):
     """What one process found."""
@@ -26,13 +34,14 @@ class _Share(NamedTuple):
     parts: dict[int, tuple[int, str]]  # size and fingerprint, by number
     donors: Donors
     places: dict[str, tuple[int, int]]  # each donor's first part and row
+    layouts: set[Layout]
 
 
 class Stock:
     """What the data held. Every process knows all of it, though each reads only its share."""
 
-    def __init__(self, parts: Parts, read: Callable[[Any], Samples]) -> None:
-        self.parts, self._read = parts, read
+    def __init__(self, parts: Parts, read: Callable[[Any], Samples], times: Any) -> None:
+        self.parts, self._read, self._times = parts, read, times
         self.draws: list[int] = []  # the samples in the default baseline
 
     def __len__(self) -> int:
@@ -48,10 +57,15 @@ class Stock:
         explainer = explainer.settled(trainer, model, self.first)
         shares = in_all(trainer, lambda: self._read_share(trainer, model, explainer, try_model))
         found = sorted(part for share in shares for part in share.parts.items())
+        if not found or found[0][1] != (len(self.first), _fingerprint(self.first)):
+            raise ValueError(_CHANGING)
         sizes, self._fingerprints = zip(*(part for _, part in found), strict=True)
         self._starts = [0, *accumulate(sizes)]
         self.samples = self._starts[-1]
-        self.fingerprint = fingerprint([*self._fingerprints, *self.parts.sample_numbers(0, self.samples)])
+        for layout in set[Layout]().union(*(share.layouts for share in shares)):  # the stamps must fit each
+            self._stamps = checked_times(self._times, layout, self.parts.data_set_size or self.samples)
+        numbers = self.parts.sample_numbers(0, self.samples)
+        self.fingerprint = fingerprint(chain(self._fingerprints, numbers, *(self._stamps[each] for each in numbers)))
 
         explainer = explainer.with_donors([share.donors for share in shares])
         for key in () if explainer.donors is None else explainer.donors.keys:
@@ -59,14 +73,14 @@ class Stock:
             self.draws += self.parts.sample_numbers(self._starts[number] + row, 1)
         return explainer
 
-    def recognise(self, number: int, samples: Samples) -> Sequence[int]:
-        """The indices in the data set of a part's samples, which must be as they were."""
+    def read_again(self, number: int, batch: Any) -> tuple[Samples, Sequence[int]]:
+        """A part's samples, which must be as they were, and their indices in the data set."""
+        samples = self._read(batch)
         if _fingerprint(samples) != self._fingerprints[number]:
-            raise ValueError(
-                "loader gives other data each time that it is read, so its samples cannot be told apart. "
-                "Turn off its augmentation, and for an IterableDataset or a batch_sampler its shuffling."
-            )
-        return self.parts.sample_numbers(self._starts[number], len(samples))
+            raise ValueError(_CHANGING)
+        numbers = self.parts.sample_numbers(self._starts[number], len(samples))
+        times = [own or self._stamps[each] for own, each in zip(samples.times, numbers, strict=True)]
+        return replace(samples, times=times), numbers
 
     def _read_first(self) -> str:
         for _, batch in self.parts.batches(lambda number: number == 0):
@@ -75,10 +89,12 @@ class Stock:
         raise ValueError("loader is empty; expected at least one sample.")
 
     def _read_share(self, trainer: Trainer, model: Callable[..., Any], explainer: Explainer, try_model: bool) -> _Share:
-        parts, donors, places = {}, Donors(), dict[str, tuple[int, int]]()
+        parts, donors, layouts = {}, Donors(), set()
+        places: dict[str, tuple[int, int]] = {}
         for number, batch in self.parts.batches(lambda number: number % trainer.world_size == trainer.global_rank):
             samples = self._read(batch)
             parts[number], keys = (len(samples), _fingerprint(samples)), sample_keys(samples.batch)
+            layouts.add(samples.batch.layout)
             donors.offer(samples, keys)
             places = {key: places.get(key) or (number, keys.index(key)) for key in donors.keys}
             if try_model:  # now, as mending a sample later would make this another data set
@@ -86,7 +102,7 @@ class Stock:
                     explainer.predict(trainer, model, samples)
                 except NonFiniteOutputError as error:
                     raise NonFiniteOutputError(self.parts.name_of(number, int(error.sample))) from None
-        return _Share(parts, donors, places)
+        return _Share(parts, donors, places, layouts)
 
 
 def _fingerprint(samples: Samples) -> str:
@@ -95,4 +111,6 @@ def _fingerprint(samples: Samples) -> str:
     # Other objects print their address, which changes from run to run.
     plain = [value for value in extra if isinstance(value, Tensor | np.ndarray | str | int | float)]
     tensors = *batch.inputs, *batch.baselines.values, *batch.baselines.drawn, *batch.maskable, *(batch.groups or ())
-    return fingerprint([*tensors, *plain, samples.labels, samples.target, samples.has_baselines])
+    return fingerprint(
+        [*tensors, *plain, *chain(*samples.times), samples.labels, samples.target, samples.has_baselines]
+    )

@@ -4,6 +4,7 @@ import copy
 import random
 
 import lightning.pytorch as L
+import numpy as np
 import planted
 import pytest
 import pytorch_lightning
@@ -108,6 +109,44 @@ def test_a_lone_sample_is_not_its_own_baseline(tmp_path):
     assert torch.equal(why.mask, planted.truth()[0])
 
 
+@pytest.mark.parametrize("each_its_own", [False, True])
+def test_times_units_and_the_kind_of_output_are_kept(tmp_path, each_its_own):
+    hours = np.datetime64("2026-01-01T00") + np.arange(40) + 100 * each_its_own * np.arange(7)[:, None]
+    captions = {"feature_names": list("abc"), "output_name": "risk", "units": {"b": "bpm", "risk": "points"}}
+    found = run(
+        tmp_path,
+        lambda x: {"scores": planted.classifier(x)},
+        DataLoader(planted.series(7), 2, sampler=[1, 4, 6]),
+        times=hours if each_its_own else hours[0],
+        output="label_logits",
+        output_key="scores",
+        **captions,
+    )
+    assert np.array_equal([why.times[0] for why in found], hours[[1, 4, 6]])
+    assert {(why.units, why.output_unit, why.output.kind) for why in found} == {
+        (("", "bpm", ""), "points", "label_logits")
+    }
+
+
+@pytest.mark.parametrize(
+    ("loader", "times"),
+    [(labelled(7, 3), np.zeros((3, 40))), ([planted.series(), planted.series()[..., :30]], np.arange(40))],
+    ids=["a row for each sample of one batch", "a later batch of another length"],
+)
+def test_times_that_do_not_fit_are_refused_before_any_search(tmp_path, loader, times):
+    with pytest.raises(ValueError, match="times has shape"):
+        run(tmp_path, loader=loader, times=times)
+    assert not contents(tmp_path)
+
+
+def test_batches_of_several_lengths_share_the_default_baseline(tmp_path):
+    found = run(
+        tmp_path, planted.model, [planted.series(3), planted.series(3, 1)[..., :30]], baselines=None, max_evals=5
+    )
+    assert sorted(found[5].draws) == list(range(6))
+    torch.testing.assert_close(found[0].baselines[:, :30], found[5].baselines)
+
+
 def test_dict_batches_with_further_arguments(tmp_path):
     found = run(
         tmp_path,
@@ -187,6 +226,7 @@ def test_a_sample_that_the_model_cannot_take_is_named_before_any_search(tmp_path
         (TensorDataset(planted.series()), "expected a DataLoader"),
         (iter([planted.series()]), "more than once"),
         ([], "loader is empty"),
+        (DataLoader(Stream(iter(planted.series(4))), 2), "other data each time"),
         (DataLoader([], 2), "loader is empty"),
         (DataLoader(range(4), 2, collate_fn=lambda rows: torch.rand(len(rows), 3, 40)), "other data each time"),
     ],

@@ -72,6 +72,8 @@ def unfinished(tmp_path_factory):
         ({"search": "paper"}, "other settings"),
         ({"output": "values"}, "other settings"),
         ({"feature_names": list("abc")}, "other settings: feature_names"),
+        ({"units": "g"}, "other settings: units"),
+        ({"times": np.arange(40)}, "other data"),
         ({"baselines": 1.0}, "other data"),
         ({"baselines": None}, "other data"),
         ({"loader": labelled(8, 3)}, "other data: 7 samples"),
