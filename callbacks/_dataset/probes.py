@@ -32,12 +32,12 @@ def model_probes(trainer: Trainer, model: Callable[..., Any], explainer: Explain
     if explainer.donors and not first.has_baselines:
         first = first.with_baselines(explainer.donors.background(first.batch.layout))
     batch, objective = first.batch, explainer.settings.objective
-    samples, calls = torch.arange(_PAIRS) % len(batch), []
+    samples, calls = torch.arange(_PAIRS) * len(batch) // _PAIRS, []
     with explainer.calling(trainer, model) as forward:
         checked_predictions(box := BlackBox(forward, batch, None, explainer.rows_per_call), None)
         for seed in range(2):  # two calls show the noise
             with kept_random_state([trainer.strategy.root_device], seed):
-                calls.append(box.outputs(_whole_and_masked(batch, samples), samples.repeat(2)))
+                calls.append(box.outputs(_whole_and_masked(batch, samples), samples.repeat_interleave(2)))
     is_half = "16" in trainer.precision or (calls[0].is_floating_point() and calls[0].element_size() <= 2)
     results = {"outputs": calls}
     if callable(objective):
@@ -66,7 +66,7 @@ def search_probes(settings: Settings, layout: Layout) -> dict[str, Probe]:
 
 
 def _whole_and_masked(batch: Batch, samples: Tensor) -> list[Tensor]:
-    """The samples, and then copies with half of their cells replaced, in ever more pieces."""
+    """Each sample, and then a copy with half of its cells replaced, in ever more pieces."""
     layout, baselines = batch.layout, batch.baselines
     ids = torch.arange(layout.cells) if batch.groups is None else layout.flatten(batch.groups)[samples].cpu()
     pieces = 1 + 2 * torch.arange(len(samples))[:, None]
@@ -76,16 +76,17 @@ def _whole_and_masked(batch: Batch, samples: Tensor) -> list[Tensor]:
         batch.inputs, masks, batch.maskable, baselines.values, baselines.drawn, strict=True
     ):
         other = values[samples] if draws is None else draws[0]  # the draws' mean may be no valid input
-        rows.append(torch.cat([x[samples], torch.where(mask.to(x.device) & free[samples], other, x[samples])]))
+        masked = torch.where(mask.to(x.device) & free[samples], other, x[samples])
+        rows.append(torch.stack([x[samples], masked], 1).flatten(0, 1))
     return rows
 
 
 def _scores(
     objective: Callable[..., Any], outputs: Tensor, first: Samples, samples: Tensor, explainer: Explainer
 ) -> Tensor:
-    """The objective from each sample to its masked copy, back again, and to the next sample."""
-    whole, masked = outputs.chunk(2)
-    sides = [whole, masked, whole.roll(1, 0)]
+    """The objective from each sample to its masked copy, back again, and to another sample."""
+    whole, masked = outputs[0::2], outputs[1::2]
+    sides = [whole, masked, whole.flip(0)]
     if first.target is not None:
         axis = getattr(explainer.settings.output, "class_axis", None) or -1
         chosen = torch.from_numpy(selected_outputs(first.target, (len(first), *outputs.shape[1:]), axis))[samples]

@@ -1,13 +1,12 @@
 """Explain every sample of a data set, on Lightning's engine."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from lightning.pytorch import Trainer
-from torch import nn
 
 from captum_cgs import Output
 from captum_cgs._engine.settings import Settings
@@ -16,6 +15,7 @@ from captum_cgs._model.state import kept_random_state, module_behind
 from captum_cgs.search import Search
 
 from .._explainer import Explainer
+from .._foreign import lent
 from .._samples import Baselines, Key, Reader, TimeDim
 from .parts import check_loader
 
@@ -106,26 +106,10 @@ def explain_dataset(
     with kept_random_state([]), warnings.catch_warnings(), ExitStack() as stack:
         warnings.filterwarnings("ignore", ".*`_Steps`")  # Lightning finds no indices in them, and perhaps no step
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
-        stack.enter_context(_lent(module, trainer))
+        stack.enter_context(lent(module, trainer))
         stack.callback((claim := Claim(location)).drop)
         trainer.predict(Predictor(model, explainer, loader, times, claim), return_predictions=False)
     stored = load_explanations(folder)
     if trainer.is_global_zero and not stored.missing:
         remove_leftovers(location)
     return stored
-
-
-@contextmanager
-def _lent(module: nn.Module | None, trainer: Trainer) -> Iterator[None]:
-    """Lightning moves and casts a module in place. Put its own tensors back afterwards."""
-    with ExitStack() as undo:
-        for each in () if module is None else module.modules():
-            for weight in each.parameters(recurse=False):
-                for tensor in (weight,) if weight.grad is None else (weight.grad, weight):
-                    undo.callback(setattr, tensor, "data", tensor.data)
-            undo.callback(each._modules.update, dict(each._modules))  # configure_model may replace layers
-            undo.callback(each._buffers.update, dict(each._buffers))
-            if "_trainer" in (fields := vars(each)):
-                undo.callback(fields.update, {key: fields[key] for key in ("_trainer", "_device", "_dtype")})
-                fields["_trainer"] = trainer  # its batch hooks may ask for it
-        yield

@@ -22,16 +22,24 @@ from .._processes import in_all
 from .._samples import Samples
 from .parts import Parts
 
+_SETTLING_SAMPLES = 8
 _CHANGING = (
     "loader gives other data each time that it is read, so its samples cannot be told apart. Turn off its "
     "augmentation; an IterableDataset or a batch_sampler must start anew each time, in the same order."
 )
 
 
+class _Part(NamedTuple):
+    number: int
+    size: int
+    fingerprint: str
+    oddness: tuple[float, ...]
+
+
 class _Share(NamedTuple):
     """What one process found."""
 
-    parts: dict[int, tuple[int, str]]  # size and fingerprint, by number
+    parts: list[_Part]
     donors: Donors
     places: dict[str, tuple[int, int]]  # each donor's first part and row
     layouts: set[Layout]
@@ -45,7 +53,7 @@ class Stock:
         self.draws: list[int] = []  # the samples in the default baseline
 
     def __len__(self) -> int:
-        return len(self._fingerprints)
+        return len(self._found)
 
     def take(self, trainer: Trainer, model: Callable[..., Any], explainer: Explainer, try_model: bool) -> Explainer:
         """Returns `explainer`, settled on the data."""
@@ -54,48 +62,55 @@ class Stock:
                 "loader gives each process other data. Give all of them the whole data set, in one order and "
                 "without augmentation; explain_dataset shares it out."
             )
-        explainer = explainer.settled(trainer, model, self.first)
+        explainer.settled(trainer, model, self.first)  # a model that cannot be called fails now
         shares = in_all(trainer, lambda: self._read_share(trainer, model, explainer, try_model))
-        found = sorted(part for share in shares for part in share.parts.items())
-        if not found or found[0][1] != (len(self.first), _fingerprint(self.first)):
+        found = self._found = sorted(part for share in shares for part in share.parts)
+        if not found or found[0].fingerprint != _fingerprint(self.first):
             raise ValueError(_CHANGING)
-        sizes, self._fingerprints = zip(*(part for _, part in found), strict=True)
-        self._starts = [0, *accumulate(sizes)]
+        self._starts = [0, *accumulate(part.size for part in found)]
         self.samples = self._starts[-1]
         for layout in set[Layout]().union(*(share.layouts for share in shares)):  # the stamps must fit each
             self._stamps = checked_times(self._times, layout, self.parts.data_set_size or self.samples)
         numbers = self.parts.sample_numbers(0, self.samples)
-        self.fingerprint = fingerprint(chain(self._fingerprints, numbers, *(self._stamps[each] for each in numbers)))
+        stamps = chain.from_iterable(self._stamps[each] for each in numbers)
+        self.fingerprint = fingerprint(chain((part.fingerprint for part in found), numbers, stamps))
 
         explainer = explainer.with_donors([share.donors for share in shares])
         for key in () if explainer.donors is None else explainer.donors.keys:
             number, row = min(share.places[key] for share in shares if key in share.places)
             self.draws += self.parts.sample_numbers(self._starts[number] + row, 1)
-        return explainer
+
+        # The first labels may pass for classes that exclude each other, where later ones show that they are not.
+        odd = self._read_part(max(found, key=lambda part: part.oddness).number)
+        rows = sorted(range(len(odd)), key=_oddness(odd).__getitem__, reverse=True)[:_SETTLING_SAMPLES]
+        return explainer.settled(trainer, model, odd.take(sorted(rows)))
 
     def read_again(self, number: int, batch: Any) -> tuple[Samples, Sequence[int]]:
         """A part's samples, which must be as they were, and their indices in the data set."""
         samples = self._read(batch)
-        if _fingerprint(samples) != self._fingerprints[number]:
+        if _fingerprint(samples) != self._found[number].fingerprint:
             raise ValueError(_CHANGING)
         numbers = self.parts.sample_numbers(self._starts[number], len(samples))
         times = [own or self._stamps[each] for own, each in zip(samples.times, numbers, strict=True)]
         return replace(samples, times=times), numbers
 
     def _read_first(self) -> str:
-        for _, batch in self.parts.batches(lambda number: number == 0):
-            self.first = self._read(batch)
-            return _fingerprint(self.first)
+        self.first = self._read_part(0)
+        return _fingerprint(self.first)
+
+    def _read_part(self, wanted: int) -> Samples:
+        for _, batch in self.parts.batches(lambda number: number == wanted):
+            return self._read(batch)
         raise ValueError("loader is empty; expected at least one sample.")
 
     def _read_share(self, trainer: Trainer, model: Callable[..., Any], explainer: Explainer, try_model: bool) -> _Share:
-        parts, donors, layouts = {}, Donors(), set()
+        parts, donors, layouts = [], Donors(), set()
         places: dict[str, tuple[int, int]] = {}
         for number, batch in self.parts.batches(lambda number: number % trainer.world_size == trainer.global_rank):
             samples = self._read(batch)
-            parts[number], keys = (len(samples), _fingerprint(samples)), sample_keys(samples.batch)
+            parts.append(_Part(number, len(samples), _fingerprint(samples), max(_oddness(samples))))
             layouts.add(samples.batch.layout)
-            donors.offer(samples, keys)
+            donors.offer(samples, keys := sample_keys(samples.batch))
             places = {key: places.get(key) or (number, keys.index(key)) for key in donors.keys}
             if try_model:  # now, as mending a sample later would make this another data set
                 try:
@@ -103,6 +118,13 @@ class Stock:
                 except NonFiniteOutputError as error:
                     raise NonFiniteOutputError(self.parts.name_of(number, int(error.sample))) from None
         return _Share(parts, donors, places, layouts)
+
+
+def _oddness(samples: Samples) -> list[tuple[float, ...]]:
+    """How unlike a class or a one-hot row each label is: by fractions, then by size, then by its sum."""
+    labels = torch.zeros(len(samples), 1) if samples.amounts is None else samples.amounts.nan_to_num(0)
+    signs = labels.frac().ne(0).any(1), labels.amax(1), (labels.sum(1) - 1).abs()
+    return list(zip(*(sign.tolist() for sign in signs), strict=True))
 
 
 def _fingerprint(samples: Samples) -> str:

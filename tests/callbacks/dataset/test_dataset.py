@@ -147,6 +147,33 @@ def test_batches_of_several_lengths_share_the_default_baseline(tmp_path):
     torch.testing.assert_close(found[0].baselines[:, :30], found[5].baselines)
 
 
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (
+            torch.cat([torch.eye(3)[torch.arange(19) % 3], torch.tensor([[1.0, 1, 0]])]).roll(-3, 0).bool(),
+            "label_logits",
+        ),
+        (torch.tensor([0, 1] * 9 + [15, 2]), "values"),
+        (torch.tensor([0, 1] * 9 + [0.5, 2]), "values"),
+        (torch.tensor([0, 1] * 9 + [2, 2]), "logits"),
+    ],
+)
+@pytest.mark.parametrize("batch_size", [3, 20])
+def test_the_kind_of_output_follows_all_labels_and_not_the_first_batchs(tmp_path, labels, kind, batch_size):
+    found = run(tmp_path, loader=DataLoader(TensorDataset(planted.series(20), labels), batch_size), max_evals=1)
+    assert {why.output.kind for why in found} == {kind}
+
+
+def test_a_model_that_packs_sorted_lengths(tmp_path):
+    def packing(x, lengths):
+        torch.nn.utils.rnn.pack_padded_sequence(x.mT, lengths, batch_first=True)
+        return planted.model(x)
+
+    loader, reader = [(planted.series(3), torch.tensor([40, 30, 22]))], {"inputs": 0, "additional_forward_args": 1}
+    assert len(run(tmp_path, packing, loader, batch_to_inputs=reader, max_evals=20)) == 3
+
+
 def test_dict_batches_with_further_arguments(tmp_path):
     found = run(
         tmp_path,
