@@ -5,7 +5,7 @@ OLDEST_PYTHON ?= python3.10
 # Name an environment that already holds a CPU build of the oldest torch, to spare the download of a CUDA build.
 OLDEST ?= .venv-oldest
 RUN = $(VENV)/bin/python
-INSTALL = $(RUN) -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL = $(RUN) -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 TRY_INSTALL = PYTHONPATH=tests $(RUN) .ci/try_install.py
 OLDEST_PIP = $(OLDEST)/bin/python -m pip --disable-pip-version-check
 
@@ -25,8 +25,8 @@ lint: $(VENV)/has-dev
 	$(RUN) -m mypy
 	$(VENV)/bin/lint-imports --no-cache
 
-examples: $(VENV)/has-dev $(VENV)/has-forecasting $(VENV)/has-benchmarks  ## the examples, and each benchmark in quick mode
-	$(RUN) -m pytest --numprocesses 2 --dist worksteal tests/programs.py
+examples: $(VENV)/has-dev $(VENV)/has-forecasting,recipes,benchmarks  ## the examples and recipes, and each benchmark in quick mode
+	$(RUN) -m pytest --numprocesses 2 --dist worksteal tests/programs.py $(wildcard tests/recipes/third_party.py)
 
 chronos: $(VENV)/has-chronos  ## the one example that downloads a model
 	$(RUN) examples/chronos_forecast.py
