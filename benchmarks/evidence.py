@@ -10,7 +10,7 @@ from benchmarks.harness.tables import header, row, shape, shares
 from benchmarks.harness.task import Task
 
 PEERS = ["IntegratedGradients", "GradientShap", "Occlusion", "KernelShap", "ShapleyValueSampling"]
-TIMEX_PEERS = [*PEERS, "Dynamask"]
+TIMEX_PEERS = [*PEERS, "Dynamask", "ExtremalMask"]
 
 
 @dataclass(frozen=True)

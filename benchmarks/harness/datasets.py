@@ -7,8 +7,8 @@ from pathlib import Path
 
 import lightning as L
 import torch
-from sklearn.metrics import accuracy_score, r2_score
-from torch import nn
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from benchmarks.harness.networks import NETWORKS
@@ -48,18 +48,25 @@ def task(source: str, samples: int, quick: bool = False) -> Task:
     build = partial(NETWORKS[network], len(data.feature_names), data.outputs)
     steps = 10 if quick else TRAINING_STEPS
     model = trained(f"{name}-{fingerprint}-{network}", build, lambda: data.train.tensors, steps, rate=3e-3)
-    inputs, labels, _ = data.test[torch.randperm(len(data.test), generator=torch.Generator().manual_seed(0))[:256]]
-    outputs = model(inputs)
+    inputs, labels, _ = data.test[torch.randperm(len(data.test), generator=torch.Generator().manual_seed(0))[:1000]]
     return Task(
         name,
         model,
         inputs[:samples],
         "cross_entropy" if data.class_names else "squared_error",
         ordinary=data.train.tensors[0],
-        skill=accuracy_score(labels, outputs.argmax(1)) if data.class_names else r2_score(labels, outputs),
+        skill=_skill(model(inputs), labels),
         strip_length=lengths,
         genetic={"strips": strips, "generations": 1 if quick else generations},
     )
+
+
+def _skill(outputs: Tensor, labels: Tensor) -> float:
+    if labels.is_floating_point():
+        return r2_score(labels, outputs)
+    if outputs.shape[1] == 2:  # accuracy says little where one class is rare
+        return roc_auc_score(labels, outputs.diff())
+    return accuracy_score(labels, outputs.argmax(1))
 
 
 def load(source: str) -> tuple[str, str, ts_files.Data]:

@@ -13,7 +13,8 @@ from torch import Tensor
 from benchmarks.harness.task import Task
 from examples.small_model import QUIET
 
-logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+for logger in ("pytorch_lightning", "lightning.pytorch.utilities.rank_zero"):
+    logging.getLogger(logger).setLevel(logging.WARNING)
 warnings.filterwarnings("ignore", module="pytorch_lightning")
 
 

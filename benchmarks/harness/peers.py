@@ -14,6 +14,8 @@ from benchmarks.harness.task import Task
 
 ROWS_IN_A_CALL = 256
 MOST_WINDOWS = 4000  # beyond this many cells, Occlusion's window moves by more than a step
+# The weights of size and of smoothness, the learning rate, and whether the mask deletes or keeps.
+DYNAMASK = (1, 10, 0.1, True), (1, 0, 0.5, True), (10, 0, 0.5, True), (1, 1, 0.5, False), (1, 10, 0.5, False)
 
 
 class _Shifted(nn.Module):
@@ -138,14 +140,3 @@ def settings(task: Task, peer: str, quick: bool) -> list[Method]:
         "FIT": [partial(learnt_peers.fit, epochs=max(1, epochs // 15), draws=1 if quick else 3)],
     }
     return every[peer][:1] if quick else every[peer]
-
-
-DYNAMASK = (
-    (0.1, 0, 0.1, True),
-    (1, 10, 0.1, True),
-    (1, 0, 0.5, True),
-    (10, 0, 0.5, True),
-    (0.1, 0, 0.1, False),
-    (1, 0, 0.5, False),
-    (1, 1, 0.5, False),
-)

@@ -17,7 +17,7 @@ class Task:
     area: float = 0.1
     truth: Tensor | None = None
     ordinary: Tensor | None = None  # training inputs
-    skill: float = math.nan  # the model's on test data: accuracy, R squared, or an anomaly score's ROC AUC
+    skill: float = math.nan  # the model's on test data: accuracy, ROC AUC or R squared
     strip_length: tuple[int, int] | None = None  # this and the next: settings of the paper's algorithm
     genetic: dict[str, float] = field(default_factory=dict)
 
