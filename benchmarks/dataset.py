@@ -35,28 +35,14 @@ def explain(folder: str, samples: int, devices: int) -> None:
         print(time.perf_counter() - started, peak_megabytes())
 
 
-def run(samples: int, devices: int, programs: int = 1) -> list[float]:
-    """The seconds and the peak memory of the slowest of `programs`, which share the samples and nothing else."""
+def run(samples: int, devices: int) -> list[float]:
+    """The seconds, and the first process's peak memory."""
     with tempfile.TemporaryDirectory() as folder:
-        commands = (
-            [
-                sys.executable,
-                "-m",
-                "benchmarks.dataset",
-                "--explain",
-                f"{folder}/{n}",
-                str(samples // programs),
-                str(devices),
-            ]
-            for n in range(programs)
-        )
-        settings = {
-            "env": {**os.environ, "OMP_NUM_THREADS": "1"},
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.DEVNULL,
-        }
-        started = [subprocess.Popen(command, **settings) for command in commands]
-        return max([float(word) for word in program.communicate()[0].split()[-2:]] for program in started)
+        command = [sys.executable, "-m", "benchmarks.dataset", "--explain", folder, str(samples), str(devices)]
+        done = subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return [float(word) for word in done.stdout.split()[-2:]]
 
 
 if __name__ == "__main__":
@@ -70,5 +56,3 @@ if __name__ == "__main__":
         many = options.samples
         for samples, devices in [(4, 1)] if options.quick else [(many // 10, 1), (many, 1), (many, 2)]:
             row(f"{samples:,}", devices, *run(samples, devices))
-        if not options.quick:
-            row(f"{many:,}", "2 unrelated programs, the machine's best", *run(many, 1, programs=2))

@@ -1,4 +1,4 @@
-"""Each benchmark in quick mode. `make examples` runs this file, as it needs more packages."""
+"""Each benchmark in quick mode, and its scoring. `make examples` runs this file, as it needs more packages."""
 
 import re
 import runpy
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted(path.stem for path in (ROOT / "benchmarks").glob("[!_]*.py"))
@@ -23,3 +24,39 @@ def test_script_prints_a_table(name, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "--quick"])
     runpy.run_module(f"benchmarks.{name}", run_name="__main__", alter_sys=True)
     assert re.search(r"\| --- \|\n\|.*\d", capsys.readouterr().out)
+
+
+def test_scores_are_judged_by_sign_or_by_size():
+    from benchmarks.harness import scoring
+
+    truth = torch.tensor([[[True, True, False, False]]])
+    both_ways, one_way = torch.tensor([[[4.0, -2, 1, 0]]]), torch.tensor([[[4.0, 2, -5, 0]]])
+    for scores in (both_ways, one_way):
+        assert scoring.f1_at_true_size(scores, truth) == 1
+        assert scoring.ranking(scores, truth).auprc == 1
+        assert scoring.ranking(scores, truth).aur == 0.75
+    assert scoring.f1(torch.tensor([[[True, False, True, True]]]), truth) == pytest.approx(0.4)
+
+
+def test_a_peer_stops_short_of_the_area_where_that_gives_more_error():
+    from benchmarks.harness import scoring
+    from benchmarks.harness.task import Task
+
+    inputs = torch.tensor([[[3.0] * 4 + [-0.1] * 16]])
+    task = Task("", lambda x: x.sum(2), inputs, area=0.5)
+    assert scoring.damage(task, inputs) == scoring.Damage(pytest.approx(12**2), 1)
+
+
+@pytest.mark.parametrize(
+    "peer", ["IntegratedGradients", "GradientShap", "Occlusion", "KernelShap", "ShapleyValueSampling"]
+)
+def test_a_peer_finds_the_window_of_a_sum_in_raw_units(peer):
+    from benchmarks.harness import peers, scoring
+    from benchmarks.harness.task import Task
+
+    truth = torch.zeros(2, 2, 48, dtype=torch.bool)
+    truth[:, 1, 12:24] = True
+    level = torch.full(truth.shape, 80.0)
+    task = Task("", lambda x: x[:, 1:].sum(2), level + 5 * truth, ordinary=level)
+    scores = peers.settings(task, peer, quick=False)[0](peers.centred(task))
+    assert scoring.f1_at_true_size(scores, truth) == 1

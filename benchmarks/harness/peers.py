@@ -1,5 +1,6 @@
 """Other explainers, from their own packages where those exist. Each replaces cells with zero."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from benchmarks.harness import learnt_peers
 from benchmarks.harness.measure import Method
 from benchmarks.harness.task import Task
+
+warnings.filterwarnings("ignore", "Setting forward, backward hooks")  # DeepLift says so on every call
 
 ROWS_IN_A_CALL = 256
 MOST_WINDOWS = 4000  # beyond this many cells, Occlusion's window moves by more than a step
