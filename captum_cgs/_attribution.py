@@ -122,7 +122,9 @@ class CGSMaskAttribution(PerturbationAttribution):
         batch = Batch.checked(
             inputs, self.settings.time_dim, baselines, additional_forward_args, feature_mask, maskable
         )
-        found = explain_batch(self.forward_func, self.settings, batch, target, perturbations_per_eval, show_progress)
+        found = explain_batch(
+            self.forward_func, self.settings, batch, target, perturbations_per_eval, show_progress, masks_only=True
+        )
         return cast(Inputs, batch.like_inputs([each.cells for each in found]))
 
     def explain(

@@ -1,35 +1,34 @@
 """Explain a checked batch from start to end."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from captum_cgs._engine.job import Job, run_together
+from captum_cgs._engine.group import Group
 from captum_cgs._engine.result import Result
 from captum_cgs._engine.settings import Settings
-from captum_cgs._engine.units import Units
+from captum_cgs._engine.units import check_room
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.labels import read_labels
 from captum_cgs._inputs.targets import checked_target
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.probe import checked_predictions, drowned_in_noise
+from captum_cgs._model.perturbation import Perturbation
+from captum_cgs._model.probe import checked_predictions
 from captum_cgs._model.state import EvalMode, kept_random_state
-from captum_cgs._objectives.choose import objectives
-from captum_cgs._objectives.scores import Objective
+from captum_cgs._objectives.choose import Choice
 from captum_cgs._objectives.settle import settled_output
-from captum_cgs.search import Archive
 
 MAX_OUTPUTS = 4_000_000
 
 # Samples and values searched side by side. More fill larger calls, and each holds a surrogate in memory.
-_TOGETHER_ON_CPU = 16, 2**17
+_TOGETHER_ON_CPU = 32, 2**15
 _TOGETHER_ON_ACCELERATOR = 128, 2**20
+_ROWS_PER_DRAW = 40  # a tighter budget uses fewer of a Background's draws
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total} samples [{elapsed}<{remaining}]"
 
 
@@ -45,11 +44,15 @@ def explain_batch(
     memories: Sequence[Tensor | None] | None = None,
     labels: object = None,
     rows_per_call: int | None = None,
+    masks_only: bool = False,
 ) -> list[Result]:
+    """Explain each sample, from its entry in `memories` if it has one. `masks_only` skips rows that change no mask."""
     if perturbations_per_eval is not None:
         perturbations_per_eval = checks.whole_number("perturbations_per_eval", perturbations_per_eval)
     target = checked_target(target, len(batch))
-    _check_room(settings, batch)
+    check_room(batch, settings)
+    if settings.max_evals is not None:
+        batch = replace(batch, baselines=batch.baselines.thinned(max(settings.max_evals // _ROWS_PER_DRAW, 1)))
     box = BlackBox(forward_func, batch, perturbations_per_eval, rows_per_call)
     devices = [inputs.device for inputs in batch.inputs]
     with torch.no_grad(), kept_random_state(devices, settings.seed), EvalMode() as eval_mode:
@@ -69,55 +72,19 @@ def explain_batch(
             class_names=class_names,
             labels=read_labels(labels, len(batch)),
         )
-        if predictions.is_random:
-            raise drowned_in_noise(0)
+        # An area keeps its meaning whatever the model is, unless the caller speaks of classes.
+        prefer_classes = settings.area is None or settings.output is not None or labels is not None
+        choice = Choice.checked(settings.objective, target, predictions, output, prefer_classes)
+        perturbation = Perturbation(box, predictions.is_random, predictions.budget)
 
-        def job(sample: int, objective: Objective) -> Job:
-            units = Units.of(batch, sample, settings.area or 0.1, settings.strip_length)
-            budget = predictions.budget
-            memory = memories[sample] if memories else None
-            earlier = None if memory is None else memory.double().numpy()[:, units.first_cell]
-            return Job(
-                units, objective, Archive(units.space, objective, budget, earlier), settings.search, settings.seed
-            )
-
-        samples, values = _TOGETHER_ON_CPU if batch.inputs[0].is_cpu else _TOGETHER_ON_ACCELERATOR
-        together = (
-            len(batch) if box.whole_batches else int(np.clip(values // (batch.layout.cells + outputs), 1, samples))
-        )
-        waiting: Iterator[tuple[int, Objective]] = enumerate(
-            objectives(settings.objective, target, predictions, output)
-        )
+        most, values = _TOGETHER_ON_CPU if batch.inputs[0].is_cpu else _TOGETHER_ON_ACCELERATOR
+        together = len(batch) if box.whole_batches else min(max(values // (batch.layout.cells + outputs), 1), most)
         results: list[Result] = []
         with tqdm(total=len(batch), desc="CGS-Mask attribution", disable=not show_progress, bar_format=_BAR) as bar:
-            while jobs := {sample: job(sample, objective) for sample, objective in islice(waiting, together)}:
-                for done in run_together(box, jobs):
-                    bar.update(len(results) + done - bar.n)
-                results += [
-                    Result.of(sample, done, predictions, output, int(box.rows[sample])) for sample, done in jobs.items()
-                ]
+            for first in range(0, len(batch), together):
+                samples = slice(first, min(first + together, len(batch)))
+                warm = (memories or [None] * len(batch))[samples]
+                group = Group(perturbation, choice, settings, samples)
+                results += group.explain(warm, masks_only, lambda done: bar.update(len(results) + done - bar.n))
+                bar.update(len(results) - bar.n)
     return results
-
-
-def _check_room(settings: Settings, batch: Batch) -> None:
-    """Refuse settings under which no sample could have any strip."""
-    steps = int(batch.layout.steps.max())
-    if settings.strip_length and settings.strip_length[1] > steps:
-        raise ValueError(
-            f"strip_length is {settings.strip_length}, but the series has {steps} steps. "
-            "Expected both ends at most that; check time_dim too."
-        )
-    if not settings.strip_length and batch.groups is None:
-        return
-    for sample in range(len(batch)):
-        space = Units.of(batch, sample, settings.area or 0.1, settings.strip_length).space
-        if not len(space):
-            return
-        room = space.stretches[1] - space.stretches[0]
-        smallest = int((space.cost * np.minimum(room, space.shortest)).min())
-        if smallest <= max(space.area, 1):
-            return
-    raise ValueError(
-        f"area={settings.area or 0.1} allows {space.area} cells, but by strip_length and feature_mask the smallest strip "
-        f"has {smallest}. Raise area to at least {min(smallest / space.cost.sum() + 0.005, 1):.2f}, or shrink that."
-    )

@@ -2,89 +2,128 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 from torch import Tensor
 
-from captum_cgs._engine.job import Job
+from captum_cgs._engine.units import Floats, Units
+from captum_cgs._engine.weighing import Run, Weighed
 from captum_cgs._inputs.batch import Batch, Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
-from captum_cgs._model.probe import Predictions
+from captum_cgs._inputs.replacements import Replacements
 from captum_cgs._objectives.output import Output
-from captum_cgs._objectives.scores import Objective
 from captum_cgs._results.explanation import Explanation, Strip
+
+
+class Measured(NamedTuple):
+    """As on an `Explanation`, from the final mask."""
+
+    prediction: Tensor
+    masked_prediction: Tensor
+    reference_prediction: Tensor
+    score: float
+    value: float
+    reference: float
+    sign: float  # of the strips' contributions
+    objective: str
+    quantity: str
+    target: int | None
+    output: Output
+    rows: int
 
 
 @dataclass(frozen=True)
 class Result:
     sample: int
-    cells: Tensor  # the mask, flat
-    strip_of_cell: NDArray[np.int64]  # for each masked cell, its place in `effects`
-    effects: list[float]
-    objective: Objective
-    prediction: Tensor
-    masked_prediction: Tensor
-    history: tuple[float, ...]
-    rows: int
-    memory: Tensor  # (2, cells), for a later search to build on
-    output: Output
+    units: Units
+    weighed: Weighed
+    measured: Measured
+    gains: Floats | None  # the search's estimate for each unit
+    history: list[float]
+    baselines: Replacements  # of the batch, with the draws that were used
 
-    @classmethod
-    def of(cls, sample: int, job: Job, predictions: Predictions, output: Output, rows: int) -> "Result":
-        archive = job.archive
-        cells = job.units.to_cells(archive.best_mask[None])[0]
-        starts = np.array([start for start, _ in job.effects], np.int64)
-        prediction = predictions.outputs[sample].cpu().clone()
-        return cls(
-            sample,
-            cells,
-            starts.searchsorted(job.units.unit_of_cell[cells.numpy()], "right") - 1,
-            list(job.effects.values()),
-            job.objective,
-            prediction,
-            job.best_output if archive.best and job.best_output is not None else prediction.clone(),
-            # A smaller mask may replace one that led by rounding alone.
-            tuple(np.minimum.accumulate(archive.history[::-1])[::-1].tolist()),
-            rows,
-            job.units.to_cells(archive.memory).half(),
-            output,
-        )
+    @property
+    def cells(self) -> Tensor:
+        """The mask, flat."""
+        return torch.from_numpy(self.units.to_cells(self.weighed.mask))
+
+    @property
+    def scores(self) -> Tensor:
+        """Each cell's signed share of the way from the reference: estimated, or with an area its part of its strip's."""
+        space, shares = self.units.space, self.gains
+        if shares is None or space.area is not None:
+            shares = np.zeros(len(space))
+            for start, stop in self.weighed.strips:
+                shares[start:stop] = self.weighed.contributions.get((start, stop), np.nan) / (stop - start)
+        return torch.from_numpy(self.units.to_cells(self.measured.sign * shares / space.cost))
+
+    @property
+    def memory(self) -> Tensor:
+        """(2, cells): the mask and the estimated gains, for a later search to start from."""
+        gains = np.zeros(len(self.units.space)) if self.gains is None else np.nan_to_num(self.gains)
+        return torch.stack(
+            [self.cells, torch.from_numpy(self.units.to_cells(gains / (np.abs(gains).max(initial=0) or 1)))]
+        ).half()
 
     def explanation(self, batch: Batch, names: tuple[str, ...], class_names: Sequence[str] | None) -> Explanation:
         def own(tensors: Sequence[Tensor], row: int) -> Tensors:
             copies = tuple(tensor[row].cpu().clone() for tensor in tensors)
             return copies if batch.is_tuple else copies[0]
 
+        numbers = self.measured._asdict()
+        sign, score, weighed = numbers.pop("sign"), self.measured.score, self.weighed
+        if np.isnan(self.measured.reference):
+            numbers["reference_prediction"] = None
+        shared = sum(weighed.contributions.get(run, np.nan) for run in weighed.strips + weighed.against)
         return Explanation(
+            **numbers,
             mask=own(as_tuple(batch.like_inputs([self.cells])), 0),
-            strips=self._strips(batch.layout, names),
-            prediction=self.prediction,
-            masked_prediction=self.masked_prediction,
-            objective=self.objective.name,
-            score=self.history[-1],
-            history=self.history,
-            rows=self.rows,
-            output=self.output,
+            strips=self._strips(weighed.strips, batch.layout, names),
+            against=self._strips(weighed.against, batch.layout, names),
+            rest=self.measured.value - self.measured.reference - sign * shared,
+            # A smaller mask may replace one that led by rounding alone.
+            history=(*np.minimum(np.maximum.accumulate(self.history), score).tolist(), score)
+            if self.units.space.area
+            else (score,),
             inputs=own(batch.inputs, self.sample),
-            baselines=own(batch.baselines.values, self.sample),
-            baseline=batch.baselines.names[self.sample],
-            draws=batch.baselines.rows,
+            baselines=own(self.baselines.values, self.sample),
+            baseline=self.baselines.names[self.sample],
+            draws=self.baselines.rows,
             time_dims=tuple(part.time_dim for part in batch.layout.parts),
             feature_names=names,
             class_names=None if class_names is None else tuple(map(str, class_names)),
         )
 
-    def _strips(self, layout: Layout, names: tuple[str, ...]) -> tuple[Strip, ...]:
-        """Runs of cells, strongest first. Those that `feature_mask` ties together share one effect."""
-        cells = np.flatnonzero(self.cells.numpy())
-        feature, step = layout.feature_of_cell[cells], layout.step_of_cell[cells]
-        opens = (np.diff(cells, prepend=-2) > 1) | (step == 0) | (np.diff(self.strip_of_cell, prepend=-1) != 0)
-        firsts = np.flatnonzero(opens)
-        strips = (
-            Strip(
-                int(feature[i]), names[feature[i]], int(step[i]), int(step[i] + n), self.effects[self.strip_of_cell[i]]
+    def _strips(self, runs: list[Run], layout: Layout, names: tuple[str, ...]) -> tuple[Strip, ...]:
+        """Runs of cells, strongest first. Those that `feature_mask` ties share an effect, and divide a contribution."""
+        run_of_unit = np.full(len(self.units.space), -1)
+        for number, (start, stop) in enumerate(runs):
+            run_of_unit[start:stop] = number
+        run_of_cell = self.units.to_cells(run_of_unit, -1)
+        cells = np.flatnonzero(run_of_cell >= 0)
+        run, feature, step = run_of_cell[cells], layout.feature_of_cell[cells], layout.step_of_cell[cells]
+        firsts = np.flatnonzero((np.diff(cells, prepend=-2) > 1) | (step == 0) | (np.diff(run, prepend=-1) != 0))
+        sizes, strips = np.bincount(run), []
+        for i, length in zip(firsts, np.diff(firsts, append=len(cells)), strict=True):
+            effect = self.measured.score - self.weighed.scores_without.get(runs[run[i]], np.nan)
+            contribution = (
+                self.measured.sign * self.weighed.contributions.get(runs[run[i]], np.nan) * length / sizes[run[i]]
             )
-            for i, n in zip(firsts, np.diff(firsts, append=len(cells)), strict=True)
+            strips.append(
+                Strip(
+                    int(feature[i]),
+                    names[feature[i]],
+                    int(step[i]),
+                    int(step[i] + length),
+                    float(effect),
+                    float(contribution),
+                )
+            )
+        by_area = self.units.space.area is not None
+        return tuple(
+            sorted(
+                strips, key=lambda each: -np.nan_to_num(each.effect if by_area else abs(each.contribution), nan=-np.inf)
+            )
         )
-        return tuple(sorted(strips, key=lambda strip: -np.nan_to_num(strip.effect, nan=-np.inf)))

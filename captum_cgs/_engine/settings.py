@@ -36,14 +36,15 @@ class Settings:
         search: Search | str | None = None,
         seed: int = 0,
     ) -> "Settings":
+        search = checked_search(search)
         return cls(
             time_dim,
-            None if area is None else checks.share("area", area),
+            search.area if area is None else checks.share("area", area),
             checked_objective(objective),
             checked_output(output),
             None if strip_length is None else _checked_lengths(strip_length),
             None if max_evals is None else checks.whole_number("max_evals", max_evals, most=MAX_EVALS),
-            checked_search(search),
+            search,
             checks.whole_number("seed", seed, 0),
         )
 

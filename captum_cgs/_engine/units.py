@@ -1,5 +1,6 @@
-"""Describe one sample to the search: which cells may change, together with which, and by how much."""
+"""Describe samples to the search: which cells may change, together with which, and by how much."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,70 +9,107 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._inputs.layout import Layout
 from captum_cgs.search import Space
+
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Units:
-    """A sample's search space, and the map between its units and the cells."""
+    """A search space, and the map between its units and the cells."""
 
     space: Space
-    unit_of_cell: NDArray[np.int64]  # -1 for a cell that never changes
+    unit_of_cell: NDArray[np.int64] | None  # -1 for a cell that never changes; None if the units are the cells
     first_cell: NDArray[np.int64]
 
     @classmethod
-    def of(cls, batch: Batch, sample: int, area: float, strip_length: tuple[int, int] | None) -> "Units":
-        layout = batch.layout
-
-        def cells(tensors: tuple[Tensor, ...], dtype: torch.dtype) -> NDArray[Any]:
-            return layout.flatten([tensor[sample, None].cpu().to(dtype) for tensor in tensors])[0].numpy()
-
-        free = np.flatnonzero(cells(batch.maskable, torch.bool))
+    def of(
+        cls, layout: Layout, maskable: NDArray[np.bool_], groups: NDArray[np.int64] | None, settings: Settings
+    ) -> "Units":
+        free = np.flatnonzero(maskable)
         unit, first = np.arange(len(free)), free
-        if batch.groups is not None:
-            _, found, group = np.unique(cells(batch.groups, torch.int64)[free], return_index=True, return_inverse=True)
+        if groups is not None:
+            _, found, group = np.unique(groups[free], return_index=True, return_inverse=True)
             unit, first = found.argsort().argsort()[group], free[np.sort(found)]
         unit_of_cell = np.full(layout.cells, -1)
         unit_of_cell[free] = unit
-
-        feature, step = layout.feature_of_cell[first], layout.step_of_cell[first]
         previous = np.arange(len(first)) - 1
-        change = _change(
-            cells(batch.inputs, torch.float64), cells(batch.baselines.values, torch.float64), layout.steps
-        )[free]
         space = Space(
-            feature=feature,
-            time=step / layout.steps[feature],
-            linked=(step > 0) & (previous >= 0) & (unit_of_cell[first - 1] == previous),
+            feature=layout.feature_of_cell[first],
+            linked=(layout.step_of_cell[first] > 0) & (previous >= 0) & (unit_of_cell[first - 1] == previous),
             cost=np.bincount(unit),
-            change=change if batch.groups is None else _group_change(change, unit),
-            area=round(area * len(free)),
-            strip_length=strip_length,
+            area=None if settings.area is None else round(settings.area * len(free)),
+            strip_length=settings.strip_length,
         )
-        return cls(space, unit_of_cell, first)
+        return cls(space, None if len(first) == layout.cells else unit_of_cell, first)
 
-    def to_cells(self, values: NDArray[Any]) -> Tensor:
-        """(rows, units) as (rows, cells), with zero in the cells that never change."""
-        if len(self.space) == len(self.unit_of_cell):
-            return torch.from_numpy(values)
-        return torch.from_numpy(np.pad(values, ((0, 0), (0, 1))).take(self.unit_of_cell, axis=1))
+    def to_cells(self, values: NDArray[Any], fill: int = 0) -> NDArray[Any]:
+        """A value for each unit as one for each cell, with `fill` in the cells that never change."""
+        return values if self.unit_of_cell is None else np.append(values, values.dtype.type(fill))[self.unit_of_cell]
 
-
-def _change(
-    inputs: NDArray[np.float64], baselines: NDArray[np.float64], steps: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    """Baseline less input. Where one of them is missing, a change of the feature's usual size."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        change = np.where((inputs == baselines) | (np.isnan(inputs) & np.isnan(baselines)), 0, baselines - inputs)
-    known = np.isfinite(change)
-    if known.all():
-        return change
-    starts = steps.cumsum() - steps
-    usual = np.add.reduceat(np.where(known, np.abs(change), 0), starts) / np.maximum(np.add.reduceat(known, starts), 1)
-    return np.where(known, change, np.repeat(np.where(usual > 0, usual, 1), steps))
+    def sums(self, cells: Floats) -> Floats:
+        """Each unit's total."""
+        return cells if self.unit_of_cell is None else np.bincount(self.unit_of_cell + 1, cells)[1:]
 
 
-def _group_change(change: NDArray[np.float64], unit: NDArray[np.int64]) -> NDArray[np.float64]:
-    """The total size of a group's changes, so that they never cancel, with the sign of their sum."""
-    return np.copysign(np.bincount(unit, np.abs(change)), np.bincount(unit, change))
+def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Units, list[int]]]:
+    """The places among `samples` of those that share a space, and can share the search's algebra."""
+    maskable = _cells(batch, batch.maskable, samples)
+    groups = [None] * len(maskable) if batch.groups is None else _cells(batch, batch.groups, samples)
+    alike = defaultdict(list)
+    for place, (free, ids) in enumerate(zip(maskable, groups, strict=True)):
+        alike[free.tobytes(), None if ids is None else ids.tobytes()].append(place)
+    return [(Units.of(batch.layout, maskable[some[0]], groups[some[0]], settings), some) for some in alike.values()]
+
+
+def changes(batch: Batch, samples: slice) -> tuple[Floats, Floats]:
+    """(samples, cells): input less baseline, and the root mean square of that over a Background's draws.
+
+    Where one of them is missing, it is a change of the feature's usual size.
+    """
+    layout, replacements = batch.layout, batch.baselines
+    inputs, baselines = (_cells(batch, each, samples, torch.float64) for each in (batch.inputs, replacements.values))
+    change = np.where((inputs == baselines) | (np.isnan(inputs) & np.isnan(baselines)), 0, inputs - baselines)
+    if not (known := np.isfinite(change)).all():
+        sums, counts = (
+            np.add.reduceat(each, layout.first_cells, 1, float)
+            for each in (np.abs(change, where=known, out=0.0 * known), known)
+        )
+        change = np.where(known, change, np.repeat(np.where(sums > 0, sums / counts, 1), layout.steps, 1))
+    if not replacements.rows:
+        return change, np.abs(change)
+    spread = [
+        torch.zeros(1, *x.shape[1:])
+        if draws is None
+        else (draws.float() - mean[:1].float()).square().nanmean(0)[None].cpu()
+        for draws, mean, x in zip(replacements.drawn, replacements.values, batch.inputs, strict=True)
+    ]
+    return change, np.sqrt(change**2 + layout.flatten(spread).nan_to_num(0, 0).numpy())
+
+
+def check_room(batch: Batch, settings: Settings) -> None:
+    """Refuse settings under which no sample could have any strip."""
+    steps = int(batch.layout.steps.max())
+    if settings.strip_length and settings.strip_length[1] > steps:
+        raise ValueError(
+            f"strip_length is {settings.strip_length}, but the series has {steps} steps. "
+            "Expected both ends at most that; check time_dim too."
+        )
+    if settings.area is None:
+        return
+    for sample in range(len(batch)):
+        space = cohorts(batch, slice(sample, sample + 1), settings)[0][0].space
+        room = np.minimum(space.stretches[1] - space.stretches[0], space.shortest)
+        if not len(space) or (smallest := int((space.cost * room).min())) <= (space.area or 0):
+            return
+    raise ValueError(
+        f"area={settings.area} allows {space.area} cells, but by strip_length and feature_mask the smallest strip has "
+        f"{smallest}. Raise area to at least {min(smallest / space.cost.sum() + 0.005, 1):.2f}, or leave it out."
+    )
+
+
+def _cells(batch: Batch, tensors: tuple[Tensor, ...], samples: slice, dtype: torch.dtype | None = None) -> NDArray[Any]:
+    return batch.layout.flatten([tensor[samples].cpu().to(dtype or tensor.dtype) for tensor in tensors]).numpy()

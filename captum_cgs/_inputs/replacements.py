@@ -35,7 +35,7 @@ class Replacements:
         for place, (value, like) in enumerate(zip(given, inputs, strict=True)):
             draws = _draws(value, rows, place, inputs) if isinstance(value, Background) else None
             if draws is not None:
-                value = draws.float().nanmean(0).to(like.dtype) if like.is_floating_point() else draws.median(0).values
+                value = _middle(draws)
             elif value is None:
                 value, in_own_units = _default(like, maskable[place], layout.parts[place])
                 medians |= in_own_units.cpu()
@@ -48,6 +48,18 @@ class Replacements:
     def take(self, samples: Tensor) -> "Replacements":
         names = tuple(self.names[sample] for sample in samples.tolist())
         return replace(self, values=tuple(values[samples] for values in self.values), names=names)
+
+    def thinned(self, most: int) -> "Replacements":
+        """With at most so many of a Background's draws."""
+        if len(self.rows) <= most:
+            return self
+        kept = [(2 * number + 1) * len(self.rows) // (2 * most) for number in range(most)]
+        drawn = tuple(None if draws is None else draws[kept] for draws in self.drawn)
+        values = (
+            old if draws is None else _middle(draws).expand_as(old)
+            for old, draws in zip(self.values, drawn, strict=True)
+        )
+        return replace(self, values=tuple(values), drawn=drawn, rows=tuple(self.rows[each] for each in kept))
 
     def moved_to(self, device: torch.device) -> "Replacements":
         drawn = tuple(None if draws is None else draws.to(device) for draws in self.drawn)
@@ -62,6 +74,12 @@ def _default(inputs: Tensor, maskable: Tensor, part: Part) -> tuple[Tensor, Tens
     levels = medians.nan_to_num(0).where(in_own_units[:, None, None], 0).to(inputs.dtype)
     shape = [1 if axis == part.time_dim else size for axis, size in enumerate(part.shape, 1)]
     return levels.reshape(len(inputs), *shape), in_own_units
+
+
+def _middle(draws: Tensor) -> Tensor:
+    if draws.is_floating_point():
+        return draws.to(torch.promote_types(draws.dtype, torch.float32)).nanmean(0).to(draws.dtype)
+    return draws.long().median(0).values.to(draws.dtype)
 
 
 def _drawn_rows(given: Sequence[object]) -> tuple[int, ...]:

@@ -65,6 +65,9 @@ class Predictions:
     budget: int | None  # what `max_evals` leaves of rows for each sample, whatever else is in the batch
     seen: Tensor  # on the CPU: single answers for the samples and for their baselines, to tell their kind by
 
+    def of(self, samples: slice) -> "Predictions":
+        return replace(self, outputs=self.outputs[samples], noise=self.noise[samples])
+
 
 class _Rounding(NamedTuple):
     """How far rounding may move an output, as shares of its size."""

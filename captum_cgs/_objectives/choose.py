@@ -1,19 +1,24 @@
 """Match the `objective` setting and the `target` argument to the model's outputs."""
 
-from collections.abc import Iterator
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
 
 from captum_cgs._inputs.targets import selected_outputs
 from captum_cgs._model.probe import Predictions
-from captum_cgs._objectives.cross_entropy import CrossEntropy
+from captum_cgs._objectives import quantities, scores
+from captum_cgs._objectives.objective import Objective
 from captum_cgs._objectives.output import Output
-from captum_cgs._objectives.scores import Custom, Drop, Objective, ScoreFunction, SquaredError
+from captum_cgs._objectives.scores import ScoreFunction
+from captum_cgs._objectives.views import Classes, Values
 
 ObjectiveSetting = str | ScoreFunction | None
 
 
 def checked_objective(objective: ObjectiveSetting) -> ObjectiveSetting:
-    if objective is None or callable(objective) or objective in (CrossEntropy.name, SquaredError.name):
+    if objective is None or callable(objective) or objective in ("cross_entropy", "squared_error"):
         return objective
     raise ValueError(
         f'objective is {objective!r}; expected None, "cross_entropy", "squared_error", '
@@ -21,21 +26,53 @@ def checked_objective(objective: ObjectiveSetting) -> ObjectiveSetting:
     )
 
 
-def objectives(setting: ObjectiveSetting, target: Any, predictions: Predictions, kind: Output) -> Iterator[Objective]:
-    """An objective for each sample."""
-    outputs, shape = predictions.outputs, tuple(predictions.outputs.shape)
-    by_class = setting == CrossEntropy.name or (setting is None and kind.is_classifier)
-    chosen = kind.chosen_classes(target, shape).numpy() if by_class and target is not None else None
-    selected = None if by_class or target is None else selected_outputs(target, shape, kind.class_axis or -1)
-    for sample, output in enumerate(outputs):
-        size = output.double().abs().nan_to_num(0, 0).max().clamp(min=1e-300)
-        noise = min(float(predictions.noise[sample].max() / size) / 4, 1e-4)
-        common = output, None if selected is None else selected[sample], noise
+class Choice(NamedTuple):
+    """What is explained about a batch."""
+
+    setting: ObjectiveSetting
+    output: Output
+    predictions: Predictions
+    by_class: bool  # whether the quantity is log-odds
+    scored_by_class: bool
+    target: Tensor | None  # for each sample: its classes as booleans if by class, or else its flat outputs
+
+    @classmethod
+    def checked(
+        cls, setting: ObjectiveSetting, target: Any, predictions: Predictions, output: Output, prefer_classes: bool
+    ) -> "Choice":
+        """With no setting, `prefer_classes` scores a known classifier by cross-entropy rather than squared error."""
+        shape = tuple(predictions.outputs.shape)
+        # A target among logits is that output, as in Captum. Among probabilities it is a class.
+        is_output = target is not None and output.kind == "logits" and prod(shape[1:]) > 1
+        by_class = setting == "cross_entropy" or (setting is None and output.is_classifier and not is_output)
+        scored_by_class = by_class and (setting is not None or target is not None or prefer_classes)
+        if target is not None:
+            axis = output.class_axis or -1
+            target = output.chosen_classes(target, shape) if by_class else selected_outputs(target, shape, axis)
+            target = torch.as_tensor(target).to(predictions.outputs.device)
+        return cls(setting, output, predictions, by_class, scored_by_class, target)
+
+    def objective(self, samples: slice, reference: Tensor, dtype: torch.dtype) -> Objective:
+        """For some of the samples, given their outputs with every cell masked."""
+        setting, predictions = self.setting, self.predictions.of(samples)
+        target = None if self.target is None else self.target[samples]
+        if self.by_class:
+            classes = Classes(predictions, dtype, self.output)
+            quantity = quantities.log_odds(classes, target)
+            if not self.scored_by_class:
+                values = Values(predictions, dtype, None)
+                return Objective("squared_error", scores.squared_error(values), values, quantity, classes)
+            is_drop = (
+                setting is None and target is not None and self.output.kind in ("probabilities", "label_probabilities")
+            )
+            score = scores.cross_entropy(classes, target, as_drop=is_drop)
+            return Objective("drop" if is_drop else "cross_entropy", score, classes, quantity, classes)
+        values = Values(predictions, dtype, target)
         if callable(setting):
-            yield Custom(*common, setting)
-        elif by_class:
-            yield CrossEntropy(output, None if chosen is None else chosen[sample], noise, kind)
-        elif setting == SquaredError.name or selected is None:
-            yield SquaredError(*common)
-        else:
-            yield Drop(*common)
+            score, noisy = scores.custom(values, predictions.outputs, setting), predictions.outputs + predictions.noise
+            noise = score(noisy.to(predictions.outputs), values.original, values.everyone).scores.abs().nan_to_num(0, 0)
+            return Objective("custom", score, values, quantities.lost_score(values, noise), values)
+        if setting is None and target is not None:
+            return Objective("drop", scores.drop(values), values, quantities.weighted_mean(values, None), values)
+        quantity = quantities.weighted_mean(values, values(reference, values.everyone))
+        return Objective("squared_error", scores.squared_error(values), values, quantity, values)

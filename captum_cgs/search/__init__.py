@@ -3,7 +3,8 @@
 It knows nothing of Captum or of the model. It proposes masks and is told their scores.
 """
 
-from captum_cgs.search._archive import Archive, Guide, Reading
+from captum_cgs.search._archive import Archive, Findings, Guide, Reading
+from captum_cgs.search._evidence import Evidence
 from captum_cgs.search._exhaustive import Exhaustive
 from captum_cgs.search._genetic import CellularGA, anyone, moore, von_neumann
 from captum_cgs.search._guided import Guided
@@ -20,7 +21,9 @@ __all__ = [
     "Archive",
     "CellularGA",
     "Crossover",
+    "Evidence",
     "Exhaustive",
+    "Findings",
     "Guide",
     "Guided",
     "Mutation",

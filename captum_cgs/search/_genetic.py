@@ -1,14 +1,15 @@
 """The paper's Algorithm 1: a genetic algorithm on a grid."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from captum_cgs._inputs import checks
 from captum_cgs.search._archive import Archive
+from captum_cgs.search._loop import Generations
 from captum_cgs.search._operators import Crossover, Mutation, Operator, Population, Translation
-from captum_cgs.search._space import Indices, Masks, Space
+from captum_cgs.search._space import Indices, Space
 
 Neighbourhood = Callable[[int, int], Indices]
 
@@ -59,15 +60,15 @@ class CellularGA:
         if sum(rates) > 1 + 1e-9:
             raise ValueError(f"The operators' rates are {rates}; a cell gets one at most, so lower their sum to 1.")
 
-    def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
+    def __call__(self, archive: Archive, rng: np.random.Generator) -> Generations:
         neighbours, lengths = self.neighbourhood(*self.grid), self._lengths(archive.space, rng)
         size = len(neighbours)
         population = Population(archive.space, lengths, neighbours, np.zeros(0, np.int64), np.ones(size))
         population.starts = population.random_starts(np.tile(lengths, (size, 1)), rng)
         thresholds = np.cumsum([operator.rate for operator in self.operators])
-        yield population.masks()
+        rows = yield population.masks()
         for _ in range(self.generations):
-            scores = archive.scores[archive.latest]
+            scores = archive.scores[rows]
             lowest = scores.min(initial=0, where=np.isfinite(scores))
             population.fitness = np.maximum(scores - lowest, 1e-300)
             drawn, children = thresholds.searchsorted(rng.random(size), "right"), population.starts.copy()
@@ -75,11 +76,12 @@ class CellularGA:
                 cells = np.flatnonzero(drawn == number)
                 children[cells] = operator(population, cells, rng)
             population.starts = children
-            yield population.masks()
+            rows = yield population.masks()
+        return None
 
     def _lengths(self, space: Space, rng: np.random.Generator) -> Indices:
         """A length for each strip, together as near to the area as their range allows."""
-        units = max(1, space.area // int(space.cost.min()))
+        units = max(1, (space.area or 0) // int(space.cost.min()))
         if self.single_steps:
             return np.ones(units, np.int64)
         shortest, longest = space.strip_length or (-(-space.steps // 30), -(-space.steps // 12))

@@ -1,171 +1,176 @@
-"""Propose masks from what the surrogate has learnt so far."""
+"""The paper's question: which mask of a given area raises the score most."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from captum_cgs.search._archive import Archive
-from captum_cgs.search._selection import Selection, Selector
-from captum_cgs.search._space import Floats, Indices, Masks, Singles
-from captum_cgs.search._surrogate import Posterior, Surrogate
+from captum_cgs.search._archive import Archive, Findings, Reading
+from captum_cgs.search._lattice import Lattice
+from captum_cgs.search._loop import BatchStage
+from captum_cgs.search._requests import Asking, split_on_host
+from captum_cgs.search._selection import Selection, count_edges, fill_area
+from captum_cgs.search._space import MOST_UNITS
+from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, posterior
 
-_NARROWED_AT = 0.6  # the share of a climb after which one niche is left
-_ROUGHNESS_TESTED_AT, _ROUGHNESS_ODDS = 6, 14  # the generation, and the log odds that convince
-_WARM_HEAT = 0.6  # a climb that builds on an earlier search explores less
+_MOST_CLIMBS = 8
+_NOISE = 4e-3  # keeps the kernel positive in float32
 
 
 @dataclass(frozen=True)
-class Guided:
+class Guided(BatchStage):
     """Thompson sampling in a few niches, each after its own goal, which narrow to the best one.
 
-    Without a budget it makes one climb of about `rows` rows, longer while it gains. With a budget it
-    climbs again from new random masks, until that is spent or `restarts` climbs have gained nothing.
+    Without a budget it makes one climb of `rows` masks. With one it climbs for longer, and again from new starts.
     """
 
-    surrogate: Surrogate = Surrogate()
-    rough: Surrogate | None = Surrogate(knots=2048, memory=0.01)  # takes over where the rows call for it
+    surrogate: Surrogate = Surrogate(rough=0.15, unsigned=0.3, linear=0.3, reach=6.0)
     selection: Selection = Selection()
-    rows: int = 470
+    rows: int = 336
     population: int = 24
-    niches: int = 4
-    heat: tuple[float, float] = (1.3, 0.6)  # of the draws, at the start and the end of a climb
-    loyalty: float = 0.5  # how much a niche comes to favour the units of its best mask
-    restarts: int = 5
+    niches: int = 6
+    narrowed_at: float = 0.5  # the share of a climb after which one niche is left
+    temperature: tuple[float, float] = (1.2, 0.6)  # of the draws, at the start and the end of a climb
+    adaptation: float = 0.25  # how fast the prior follows the evidence on where effects lie
+    warp: float = 2.0
+    spread: float = 0.5
+    target: float = 0.9
 
-    def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
-        if not archive.space.change.any():
-            return
-        fruitless = 0
-        for climb in count():
-            score = archive.scores[archive.best]
-            climbs = -(-archive.remaining // (2 * self.rows))
-            rows = self.rows if archive.budget is None else archive.remaining // max(climbs, 1)
-            yield from _Climb(self, archive, rng, fresh=climb > 0).generations(rows)
-            fruitless = 0 if archive.scores[archive.best] > score * 1.001 else fruitless + 1
-            if archive.budget is None or fruitless >= self.restarts:
-                return
-
-
-class _Climb:
-    def __init__(self, settings: Guided, archive: Archive, rng: np.random.Generator, fresh: bool) -> None:
-        self.settings, self.archive, self.rng = settings, archive, rng
-        self.basis = settings.surrogate.basis(archive)
-        self.selector = Selector(settings.selection, archive.space)
-        self.fresh = fresh
-        self.first_row = len(archive) if fresh else 0
-        self.eligible = np.array([0] if fresh else [0, archive.best])  # rows that a niche may centre on
-        self.safe = np.zeros(len(archive.space), bool)
-        self.blame = np.zeros(len(archive.space))
-
-    def generations(self, rows: int) -> Iterator[Masks]:
-        archive, settings = self.archive, self.settings
-        warm = archive.start is not None and not self.fresh
-        size = int(np.clip(rows // (9 if warm else 12), 6, settings.population))
-        yield self._select(self._near_start(size) if warm else self._first_design(2 * size))
-        first_rows = archive.latest
-        posterior = Posterior(settings.surrogate, self.basis, archive, first_rows)
-        self._note_latest()
-        posterior.observe(np.union1d(self.eligible, np.arange(self.first_row, len(archive))), archive.best)
-
-        planned, peaks, boost = max(2, (rows - len(archive.latest)) // size), [], 1.0
-        for generation in range(3 * planned):
-            due = generation == _ROUGHNESS_TESTED_AT and generation < planned - 2
-            if due and (rough := self._rough_posterior(posterior, first_rows)):
-                posterior, planned = rough, planned + generation
-            progress = min(generation / (planned - 1), 1)
-            if generation % 3 == 0 and progress < 0.75:
-                posterior.adapt()
-            niches = max(1, round(settings.niches * (1 - progress / _NARROWED_AT)))
-            values, centres = self._niches(posterior.rows, niches)
-            temperature = boost * (_WARM_HEAT if warm else 1) * np.interp(progress, (0, 1), settings.heat)
-            heat = np.full((len(centres), size // len(centres)), temperature, np.float32)
-            heat[:, 0] = 0  # each niche also tries its best guess
-            gains = posterior.sample(values, centres, heat, self.rng)
-            if not self.fresh:
-                archive.gains = gains[0].astype(np.float64)
-            gains = self._loyal(gains, posterior.rows[centres], progress)
-            known = len(archive)
-            yield self._select(gains)
-            # Draws that repeat earlier masks are too cold.
-            boost = max(1, boost * np.exp(1 - 1.2 * (len(archive) - known) / heat.size))
-            self._note_latest()
-            posterior.observe(np.arange(known, len(archive)), self._summit())
-            peaks.append(archive.scores[self._summit()])
-            if _stalled(peaks, progress):
-                return
-
-    def _first_design(self, count: int) -> Singles:
-        """Draws from the prior. A first climb's are the same for every seed, so that seeds set off alike."""
-        rng = self.rng if self.fresh else np.random.default_rng(0)
-        return self.basis.gains(rng.standard_normal((count, len(self.basis)), np.float32))
-
-    def _near_start(self, count: int) -> Singles:
-        weights = self.rng.standard_normal((count, len(self.basis)), np.float32)
-        if self.basis.hinted:
-            weights[:, -1] = 1
-        gains = self.basis.gains(weights)
-        return gains + 2 * gains.std() * self.archive.best_mask
-
-    def _rough_posterior(self, smooth: Posterior, typical: Indices) -> Posterior | None:
-        """A finer one, for a model with its own weight for each step, such as a dense layer over the series."""
-        rough = self.settings.rough
-        if rough is None or len(self.archive.space) > 8 * rough.knots:  # too long to resolve single steps
+    def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
+        first = archives[0]
+        rows = self.rows if first.budget is None else first.remaining - first.remaining // 16
+        if not first.space.area or rows < 2:
             return None
-        if not smooth.roughness(self._niches(smooth.rows, self.settings.niches)[0]) > _ROUGHNESS_ODDS:
-            return None
-        posterior = Posterior(rough, rough.basis(self.archive), self.archive, typical)
-        posterior.observe(smooth.rows, self._summit())
-        return posterior
+        lattice = Lattice(archives, MOST_UNITS)
+        climbs = min(-(-rows // (2 * self.rows)), _MOST_CLIMBS)
+        # A first climb sets off alike for every seed, so that seeds agree more.
+        gains = yield from self._climb(lattice, min(rows // climbs, 2 * self.rows), np.random.default_rng(0), rng)
+        for _ in range(climbs - 1):
+            yield from self._climb(lattice, min(rows // climbs, 2 * self.rows), rng, rng)
+        estimates = lattice.to_units(gains, shared=True)
+        return [each.findings._replace(gains=own) for each, own in zip(archives, estimates, strict=True)]
 
-    def _summit(self) -> int:
-        return int(self.eligible[self.archive.scores[self.eligible].argmax()])
-
-    def _niches(self, rows: Indices, niches: int) -> tuple[Floats, Indices]:
-        """What each niche maximises at each row, and the position of its best row."""
-        guide, reading = self.archive.guide, self.archive.reading(rows)
-        barred = np.full(len(self.archive), -np.inf)
-        barred[self.eligible] = 0
-        barred = barred[rows]
-        if niches == 1:
-            summit = int((reading.scores + barred).argmax())
-            return guide.heights(reading, summit)[None], np.array([summit])
-        goals = guide.goals(reading)
-        reached = goals + barred[:, None]
-        leading = np.argsort(-reached.max(0), kind="stable")[:niches]
-        return goals[:, leading].T, reached[:, leading].argmax(0)
-
-    def _loyal(self, gains: Singles, centres: Indices, progress: float) -> Singles:
-        """Favour the units of each niche's best mask, more as the climb goes on."""
-        masks = np.repeat(self.archive.masks(centres), len(gains) // len(centres), 0)
-        bonus = 2 * self.settings.loyalty * progress * self.rng.random((len(gains), 1)) * gains.std(1, keepdims=True)
-        return gains + bonus.astype(np.float32) * masks
-
-    def _select(self, gains: Singles) -> Masks:
-        archive = self.archive
-        barred = False if archive.relevance is None else (archive.relevance == 0) & (archive.space.change != 0)
-        if self.blame.any():
-            barred = barred | (~self.safe & (self.rng.random(gains.shape) < self.blame / (1 + self.blame)))
-        if barred is not False:
-            gains = np.where(barred, -np.abs(gains).max(), gains)
-        portions = archive.space.in_portions(list(range(len(gains))))
-        return np.concatenate([self.selector(gains[rows[0] : rows[-1] + 1]) for rows in portions])
-
-    def _note_latest(self) -> None:
-        """Admit the last generation as centres, and share the blame for NaN among its untried units."""
-        archive = self.archive
-        failed = np.isinf(archive.scores[archive.latest])
-        own = archive.latest[~failed]
-        self.eligible = np.append(self.eligible, own[own >= self.first_row])
-        if failed.any() or self.blame.any():
-            self.safe |= archive.masks(own).any(0)
-            suspects = archive.masks(archive.latest[failed]) & ~self.safe
-            self.blame += (suspects / np.maximum(suspects.sum(1, keepdims=True), 1)).sum(0)
+    def _climb(
+        self, lattice: Lattice, rows: int, start: np.random.Generator, rng: np.random.Generator
+    ) -> Asking[Tensor]:
+        """Hand the best masks to the archives, and return the last estimate of each slot's gain."""
+        size = min(max(rows // 12, 6), self.population, rows // 2)
+        generations = rows // size - 2
+        prior, tried = Prior(self.surrogate, lattice), _Tried(lattice, self.selection, rows)
+        amplitude = torch.ones_like(lattice.change)
+        gains = prior.draws(amplitude, rows - generations * size, start)
+        if lattice.hint is not None:
+            gains = gains / gains.abs().amax(2, keepdim=True).clamp(min=1e-20) + lattice.hint[:, None]
+        yield from tried.evaluate(gains, self)
+        for generation in range(generations):
+            progress = generation / max(generations - 1, 1)
+            niches = max(1, round(min(self.niches, size // 2) * (1 - progress / self.narrowed_at)))
+            responses, centres = tried.responses(niches, self.warp)
+            noise = torch.full_like(amplitude[:, :1], _NOISE)
+            fit = posterior(
+                prior, amplitude, tried.design, responses, noise, size, rng, centres=centres, hint=lattice.hint
+            )
+            niche = np.arange(size) % centres.shape[1]
+            # Each niche also tries its best guess.
+            temperature = np.interp(progress, (0, 1), self.temperature) * (np.arange(size) > niche)
+            means = (fit.mean / fit.scale).repeat(1, -(-size // centres.shape[1]), 1)[:, :size]
+            gains = means.addcmul(lattice.tensor(temperature)[:, None] * tried.boldness, fit.deviations)
+            yield from tried.evaluate(gains, self)
+            if progress < 0.75:
+                amplitude = amplitude * _surprise(lattice, fit) ** (self.adaptation / 2)
+        tried.hand_over()
+        return gains[:, 0]
 
 
-def _stalled(peaks: list[float], progress: float) -> bool:
-    def gained(generations: int, share: float) -> bool:
-        return len(peaks) <= generations or peaks[-1] > peaks[-1 - generations] * (1 + share)
+class _Tried:
+    """The masks of a climb, from the empty one on, and what they did."""
 
-    return not gained(3, 0.015) if progress >= 1 else progress > 0.6 and not gained(6, 0.002)
+    def __init__(self, lattice: Lattice, selection: Selection, rows: int) -> None:
+        self.lattice, self.selection = lattice, selection
+        samples = len(lattice.archives)
+        self._design, self._ends = lattice.change.new_zeros(samples, len(lattice), 1 + rows), [1]
+        self._readings: list[Reading] = []
+        self._allowed = [lattice.change.new_ones(samples, 1, dtype=torch.bool)]
+        self._surcharge = lattice.change.new_full((samples, 1), 0.15)
+        self.boldness = lattice.change.new_ones(samples, 1, 1)
+
+    @property
+    def design(self) -> Tensor:
+        return self._design[..., : self._ends[-1]]
+
+    def evaluate(self, gains: Tensor, o: Guided) -> Asking[None]:
+        """Try a mask for each of (samples, masks, slots) gains, and steer the next ones' edges and variety."""
+        lattice, count, most_edges = self.lattice, gains.shape[1], self.selection.most_edges(self.lattice)
+        variety = lattice.tensor(1 + o.spread * np.cos(2.4 * (np.arange(count) + len(self._ends))))
+        masks = fill_area(lattice, gains, self.selection.edge_cells, self._surcharge * variety)
+        edges = count_edges(masks, lattice.linked)
+        excess = edges.float().mean(1, keepdim=True) / (o.target * most_edges)
+        self._surcharge = (self._surcharge * excess.clamp(0.67, 1.5) ** 2).clamp(max=5)
+        self._allowed.append(edges <= most_edges)
+
+        known = self._ends[-1]
+        self._ends.append(known + count)
+        self._design[..., known : known + count] = masks.mT
+        reading = yield from lattice.evaluate(masks)
+        self._readings.append(reading)
+        # Draws that repeat the score of an earlier mask are too timid.
+        repeats = (reading.scores[..., None] == self._column("scores")[:, None, :known]).any(2).float().mean(1)
+        self.boldness = (self.boldness * (1.2 * repeats - 0.2).exp()[:, None, None]).clamp(1, 10)
+
+    def responses(self, niches: int, warp: float) -> tuple[Tensor, Tensor]:
+        """What each niche maximises, as (samples, niches, rows), and its best row."""
+        goals, failed = self._column("goals").mT, self._column("scores").isinf()[:, None]
+        if min(niches, goals.shape[1]) == 1:
+            centres = self._best_so_far()[1][:, -1:]
+            slopes = self._column("slopes").take_along_dim(centres[..., None], 1)
+            responses = slopes @ goals
+        else:
+            reached, centres = goals.masked_fill(failed | ~torch.cat(self._allowed, 1)[:, None], -torch.inf).max(2)
+            leading = reached.argsort(dim=1, descending=True, stable=True)[:, :niches]
+            # A goal that never moves is no way up.
+            moves = (goals.amax(2) > goals.amin(2)).gather(1, leading)
+            leading = leading.where(moves, leading[:, :1])
+            responses, centres = goals.take_along_dim(leading[..., None], 1), centres.gather(1, leading)
+        offsets = responses - responses.gather(2, centres[..., None])
+        return _warped(offsets.where(~failed, offsets.amin(2, keepdim=True)), warp).float(), centres
+
+    def hand_over(self) -> None:
+        """Give each archive the best mask, and the best score after each generation."""
+        scores, rows = self._best_so_far()
+        best = rows[:, -1:].clamp(min=1)
+        masks = self.lattice.to_units(self.design.take_along_dim(best[:, None], 2)[..., 0]) > 0
+        columns = (torch.cat(column, 1) for column in zip(*self._readings, strict=True))
+        samples = torch.arange(len(best), device=best.device)
+        readings = split_on_host(Reading(*(column[samples, best[:, 0] - 1] for column in columns)), [1] * len(best))
+        histories = scores.cpu().numpy()[:, np.array(self._ends[1:]) - 1]
+        for archive, mask, reading, history in zip(self.lattice.archives, masks, readings, histories, strict=True):
+            archive.history += np.maximum(history, archive.scores[archive.best]).tolist()
+            archive.update_best(archive.record(mask[None], reading))
+
+    def _best_so_far(self) -> tuple[Tensor, Tensor]:
+        return self._column("scores").masked_fill(~torch.cat(self._allowed, 1), -torch.inf).cummax(1)
+
+    def _column(self, name: str) -> Tensor:
+        pieces = [getattr(reading, name) for reading in self._readings]
+        empty = np.stack([getattr(archive.guide.empty, name) for archive in self.lattice.archives])
+        return torch.cat([torch.from_numpy(empty).to(pieces[0]), *pieces], 1)
+
+
+def _warped(offsets: Tensor, warp: float) -> Tensor:
+    """Compress values far from the centre's, which would otherwise drown the small differences near it."""
+    sizes = offsets.abs()
+    near = sizes.sort(2).values[..., min(sizes.shape[2] // 4, 40), None]
+    return (offsets / (warp * near + 1e-4 * sizes.amax(2, keepdim=True))).nan_to_num(0).asinh()
+
+
+def _surprise(lattice: Lattice, fit: Posterior) -> Tensor:
+    """How much larger than by chance the fitted slopes are, in each slot's lane and at its place in time."""
+    factors = []
+    for slopes in (fit.mean / fit.scale, fit.explained):
+        power = slopes.square().mean(1)
+        power = (power / power.mean(1, keepdim=True).clamp(min=1e-20)).unflatten(1, (-1, lattice.width))
+        in_time = lattice.smoothed(power.mean(1, keepdim=True).expand_as(power).flatten(1), lattice.width / 16)
+        factors.append(((power.mean(2, keepdim=True) + 0.2) * (in_time.view_as(power) + 0.2)).flatten(1))
+    return factors[0] / factors[1]

@@ -1,70 +1,95 @@
 """The one generation loop."""
 
-from collections.abc import Callable, Generator, Iterator
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from captum_cgs.search._archive import Archive, Reading
-from captum_cgs.search._space import Masks
+from captum_cgs.search._archive import Archive, Findings, Reading
+from captum_cgs.search._requests import Asking, one_by_one, side_by_side
+from captum_cgs.search._space import Indices, Masks
 
-Stage = Callable[[Archive, np.random.Generator], Iterator[Masks]]
-"""Yields generations of masks. When it resumes, `archive.latest` holds the rows of the last one."""
+Generations = Generator[Masks, Indices, Findings | None]
+Stage = Callable[[Archive, np.random.Generator], Generations]
+"""Yields generations of masks for one sample, and is sent their rows in the archive."""
 
-Effects = dict[tuple[int, int], float]
 
-_MAX_WEIGHINGS = 3  # hundreds of faint strips could otherwise be dropped one by one
+class BatchStage(ABC):
+    """A stage that works on many samples at once, in torch."""
+
+    @abstractmethod
+    def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
+        """The archives share a space, a budget and their live units."""
 
 
 @dataclass(frozen=True)
 class Search:
     """Stages that take turns to propose masks. `guided()` and `paper()` build the usual ones."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[Stage | BatchStage, ...]
     typical_rows: int = 500  # only paces the progress bar
+    area: float | None = 0.1  # unless one is given; None where the stages can find the evidence
 
-    def run(self, archive: Archive, rng: np.random.Generator) -> Generator[Masks, Reading, Effects]:
-        """Yield masks and take their readings. Leaves the answer in `archive.best`; returns its strips' effects."""
-        if archive.start is not None:
-            yield from archive.evaluate(archive.start[None])
-        for masks in self._generations(archive, rng):
-            within_budget = yield from archive.evaluate(masks, _rows_for_weighing(archive, masks))
+    def run(self, archives: Sequence[Archive], seed: int) -> Asking[None]:
+        """Leave each sample's answer in its archive: in `best` for an area, and otherwise in `findings`."""
+        for number, stage in enumerate((_resume, *self.stages, _prune)):
+            waiting = [each for each in archives if len(each.space) and (stage is _prune or not each.findings.settled)]
+            # Every sample meets the same random numbers, so its result does not depend on its batch.
+            if isinstance(stage, BatchStage):
+                runs = [_run_batch(stage, some, np.random.default_rng([seed, number])) for some in _alike(waiting)]
+                yield from side_by_side(runs)
+            else:
+                yield from one_by_one(
+                    waiting, [_run(stage, each, np.random.default_rng([seed, number])) for each in waiting]
+                )
+
+
+def _run(stage: Stage, archive: Archive, rng: np.random.Generator) -> Generator[Masks, Reading, None]:
+    generations = stage(archive, rng)
+    try:
+        masks = next(generations)
+        while True:
+            archive.latest = rows = yield from archive.evaluate(masks)
+            archive.update_best(rows[rows >= 0])
             archive.history.append(archive.scores[archive.best])
-            if not within_budget:
-                break
-        effects = yield from _weigh_strips(archive)
-        archive.history.append(archive.scores[archive.best])
-        return effects
-
-    def _generations(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
-        for stage in self.stages:
-            if archive.space.area and not archive.solved:
-                yield from stage(archive, rng)
+            if (rows < 0).any():
+                return
+            masks = generations.send(rows)
+    except StopIteration as finished:
+        archive.findings = finished.value or archive.findings
 
 
-def _rows_for_weighing(archive: Archive, masks: Masks) -> int:
-    if archive.budget is None:
-        return 0
-    strips = len(archive.space.strips(archive.best_mask if archive.best else masks[-1]))
-    return min(strips + strips // 2 + 2, archive.budget // 3)
+def _run_batch(stage: BatchStage, archives: list[Archive], rng: np.random.Generator) -> Asking[None]:
+    for archive, findings in zip(archives, (yield from stage(archives, rng)) or (), strict=False):
+        archive.findings = findings
 
 
-def _weigh_strips(archive: Archive) -> Generator[Masks, Reading, Effects]:
-    """Measure the score lost without each strip, and drop the strips that do not help."""
-    effects: Effects = {}
-    weighed = {0}
-    while (best := archive.best) not in weighed and len(weighed) <= _MAX_WEIGHINGS:
-        weighed.add(best)
-        mask = archive.best_mask
-        useful = mask.copy()
-        for some in archive.space.in_portions(archive.space.strips(mask)):
-            without = np.tile(mask, (len(some), 1))
-            for row, (start, stop) in zip(without, some, strict=True):
-                row[start:stop] = False
-            yield from archive.evaluate(without)
-            for (start, stop), index in zip(some, archive.latest.tolist(), strict=True):
-                if index >= 0:
-                    effects[start, stop] = effect = archive.scores[best] - archive.scores[index]
-                    useful[start:stop] = effect > 0 and archive.differ(best, index)
-        yield from archive.evaluate(useful[None])
-    return {strip: float(effects.get(strip, np.nan)) for strip in archive.space.strips(archive.best_mask)}
+def _alike(archives: list[Archive]) -> list[list[Archive]]:
+    groups = defaultdict(list)
+    for archive in archives:
+        _, live, gains, _ = archive.findings
+        is_own = live is not None or (gains is not None and archive.space.is_large)
+        groups[archive.guide.sample if is_own else None, archive.remaining, gains is None].append(archive)
+    return list(groups.values())
+
+
+def _resume(archive: Archive, rng: np.random.Generator) -> Generations:
+    if archive.space.area and archive.guide.start is not None:
+        yield archive.guide.start[None]
+    return None
+
+
+def _prune(archive: Archive, rng: np.random.Generator) -> Generations:
+    """Put back each strip of the best mask alone, and then all those that did not help."""
+    if not (best := archive.best):
+        return None
+    mask, useful = archive.best_mask, archive.best_mask
+    for strips in archive.space.in_portions(archive.space.strips(mask)):
+        rows = yield archive.space.without_each(mask, strips)
+        helps = (archive.scores[rows] < archive.scores[best]) & archive.differ(best, rows)
+        for (start, stop), keep in zip(strips, helps, strict=True):
+            useful[start:stop] = keep
+    yield useful[None]
+    return None

@@ -35,7 +35,7 @@ class Population:
         masks = np.zeros((len(units), len(self.space)), bool)
         cells = np.broadcast_to(np.arange(len(units))[:, None], units.shape)
         if not self.space.unit_costs:  # groups differ in size, so the last strips may not fit
-            fits = self.space.cost[units].cumsum(1) <= self.space.area
+            fits = self.space.cost[units].cumsum(1) <= (self.space.area or 0)
             cells, units = cells[fits], units[fits]
         masks[cells, units] = True
         return masks

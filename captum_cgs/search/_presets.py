@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from numbers import Real
 
+from captum_cgs.search._evidence import Evidence
 from captum_cgs.search._exhaustive import Exhaustive
 from captum_cgs.search._genetic import CellularGA, Neighbourhood, anyone, moore, von_neumann
 from captum_cgs.search._guided import Guided
@@ -21,13 +22,14 @@ def guided(*, edge_price: float = Selection.edge_cells) -> Search:
     """The default search, which learns from every row.
 
     Args:
-        edge_price: What an end of a strip must gain, in masked cells. Try 1 or 4 for fewer, longer strips,
-            or 0 for the most error at any number of edges.
+        edge_price: What an end of a strip costs. Try 1 or 4 for fewer, longer strips, or 0 for any number of edges.
     """
     if not isinstance(edge_price, Real) or not 0 <= edge_price <= 1e6:
-        raise ValueError(f"edge_price is {edge_price!r}; expected a number of cells from 0 up, such as 1.")
+        raise ValueError(f"edge_price is {edge_price!r}; expected a number from 0 up, such as 1.")
     selection = Selection(edge_price) if edge_price else FREE_EDGES
-    return Search((Exhaustive(), Screening(selection=selection), Survey(), Guided(selection=selection)))
+    evidence = Evidence(edge_price=edge_price / Selection.edge_cells)
+    stages = Exhaustive(), Screening(), Survey(), Survey(least_units=2**17), evidence, Guided(selection=selection)
+    return Search(stages, area=None)
 
 
 def paper(

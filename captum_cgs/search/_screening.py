@@ -1,17 +1,21 @@
 """Find the few units that a sparse model reads, by group testing."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from captum_cgs.search._archive import Archive
-from captum_cgs.search._selection import FREE_EDGES, Selection, Selector
-from captum_cgs.search._space import Floats, Indices, Masks
+from captum_cgs.search._archive import Archive, Findings
+from captum_cgs.search._loop import Generations
+from captum_cgs.search._space import Indices, Masks
+
+_LEAST_ROWS = 60  # a smaller budget is better spent on the regression
+_COARSE_SPANS = 300  # a chain is always cut into about this many, and into more only while that pays
+_FRAGILE_ROWS = 200
 
 
-@dataclass(frozen=True)
-class _Finding:
+class _Span(NamedTuple):
     """Units whose masking took the outputs from row `before` to row `after`."""
 
     units: Indices
@@ -27,172 +31,150 @@ class Screening:
     splits a span in two, and an effect that needs two spans at once shows up in the later one.
     """
 
-    max_rows: int = 1100  # on up to 2,500 units; it grows with the square root beyond
-    selection: Selection = Selection()
+    max_rows: int = 1000  # on up to 2,500 units; it grows with the square root beyond
 
-    def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
-        space = archive.space
-        movable = space.change != 0
-        archive.solved = not movable.any()
-        was_dense = np.count_nonzero(archive.hint) > 0.9 * movable.sum() and archive.scores[archive.best] > 0
-        if archive.solved or was_dense or not (yield from _mostly_ignored(archive, np.flatnonzero(movable), rng)):
-            return
+    def __call__(self, archive: Archive, rng: np.random.Generator) -> Generations:
+        space, guide, known = archive.space, archive.guide, archive.findings
+        movable = guide.distance != 0
+        if not guide.survives_masking:
+            movable &= ~(yield from _fragile(archive, np.flatnonzero(movable)))
+            known = known._replace(live=movable)
+        if not movable.any():
+            return Findings(settled=True)
+        was_dense = known.gains is not None and np.count_nonzero(known.gains) > 0.9 * movable.sum()
+        if guide.is_random or was_dense or archive.remaining < _LEAST_ROWS:
+            return known
+        if not (yield from _mostly_ignored(archive, np.flatnonzero(movable), rng)):
+            return known
+
         max_rows = round(self.max_rows * np.clip(len(space) / 2500, 1, 40) ** 0.5)
         last_row = len(archive) + (max_rows if archive.budget is None else archive.remaining * 2 // 3)
-        findings: list[_Finding] = []
-        live, passes = np.zeros(len(space), bool), 0
-        while len(archive) < last_row and space.cells(live) <= 3 * space.area:
-            chain = yield from _unexplained(archive, live, movable & ~live, rng)
-            found = [] if chain is None else (yield from chain.bisect(last_row))
-            if not found:
-                archive.solved = chain is None and not findings
+        enough = 3 * (space.area or space.cost.sum() // 10)
+        spans: list[_Span] = []
+        live = np.zeros(len(space), bool)
+        while chain := (yield from _unexplained(archive, live, movable & ~live, rng)):
+            if len(archive) >= last_row or (space.area and space.cells(live) > enough):
                 break
-            for finding in found:
-                live[finding.units] = True
-            findings, passes = findings + found, passes + 1
-        if findings:
-            yield from self._propose(archive, findings, live, entangled=passes > 1)
-            archive.relevance = _relevance(archive, findings)
-
-    def _propose(self, archive: Archive, findings: list[_Finding], live: Masks, entangled: bool) -> Iterator[Masks]:
-        space = archive.space
-        yield _bridged(archive, live)[None]
-        before, after = np.array([[finding.before, finding.after] for finding in findings]).T
-        for _ in range(2):
-            yield self._by_effect(archive, findings, before, after)
-        if entangled and space.cells(live) > space.area and len(findings) < archive.remaining // 2:
-            # Where findings hide each other, as under a maximum, what counts is the loss without each.
-            without = np.tile(live, (len(findings) + 1, 1))
-            for mask, finding in zip(without, findings, strict=False):
-                mask[finding.units] = False
-            yield without
-            before, after = archive.latest[:-1], np.repeat(archive.latest[-1], len(findings))
-            yield self._by_effect(archive, findings, before, after)
-
-    def _by_effect(self, archive: Archive, findings: list[_Finding], before: Indices, after: Indices) -> Masks:
-        """The best masks for the main goals if the measured effects add up, with and without free edges."""
-        reading = archive.reading(np.concatenate([[archive.best], before, after]))
-        reading.scores[np.isinf(reading.scores)] = 0
-        values = np.column_stack([archive.guide.heights(reading, 0), archive.guide.goals(reading)])[1:]
-        effects = (values[len(findings) :] - values[: len(findings)]).T
-        effects = effects[np.unique(np.append(0, np.argsort(-effects.clip(0).sum(1))[:4]))]
-        gains = np.full((len(effects), len(archive.space)), -1, np.float32)
-        for finding, effect in zip(findings, effects.T / (np.abs(effects).max() or 1), strict=True):
-            gains[:, finding.units] = effect[:, None] / len(finding.units)
-        plain = Selector(self.selection, archive.space)(gains)
-        return np.concatenate([plain, Selector(FREE_EDGES, archive.space)(gains)])
+            spans += yield from _bisect(archive, *chain, last_row, enough)
+            live[np.concatenate([span.units for span in spans])] = True
+        if chain and not (space.area and spans):  # the evidence may lie in units that were not reached
+            return known
+        if not spans:
+            return Findings(settled=True)
+        if space.area:
+            yield np.stack([live, _bridged(archive, live)])
+            yield from _strongest_spans(archive, spans, live)
+        return known._replace(live=_bridged(archive, live))
 
 
-def _mostly_ignored(archive: Archive, units: Indices, rng: np.random.Generator) -> Generator[Masks, None, bool]:
+def _fragile(archive: Archive, units: Indices) -> Generator[Masks, Indices, Masks]:
+    """The units that the model cannot do without: its output is not finite when they are masked."""
+    spans, fragile = [units], np.zeros(len(archive.space), bool)
+    last_row = len(archive) + min(_FRAGILE_ROWS, archive.remaining // 3)
+    while halves := [half for span in spans for half in np.array_split(span, 2) if len(half)]:
+        if len(archive) + len(halves) > last_row:
+            break
+        rows = yield from _rows_of(archive, np.zeros_like(fragile), halves)
+        failed = np.isinf(archive.scores[rows])
+        spans = [half for half, fails in zip(halves, failed, strict=True) if fails]
+        fragile[[span[0] for span in spans if len(span) == 1]] = True
+        spans = [span for span in spans if len(span) > 1]
+    for span in spans:
+        fragile[span] = True
+    return fragile
+
+
+def _mostly_ignored(archive: Archive, units: Indices, rng: np.random.Generator) -> Generator[Masks, Indices, bool]:
     """Mask short spans alone, spread over the input, and see how many change nothing."""
-    length = max(1, min(len(units) // 300, archive.space.steps // 8))
-    ignored = 0
-    for count in (5, 13):
+    length = max(1, min(len(units) // _COARSE_SPANS, archive.space.steps // 8))
+
+    def ignored(count: int) -> Generator[Masks, Indices, int]:
         starts = ((np.arange(count) + rng.random(count)) / count * (len(units) - length + 1)).astype(int)
         masks = np.zeros((count, len(archive.space)), bool)
         masks[np.arange(count)[:, None], units[starts[:, None] + np.arange(length)]] = True
-        yield masks
-        ignored += int((~archive.differ(archive.latest, 0)).sum())
-        if ignored == 0 or ignored >= 4 == count - 1:
-            return ignored > 0
-    return ignored >= 6
+        return int((~archive.differ((yield masks), 0)).sum())
+
+    of_five = yield from ignored(5)
+    if of_five == 0 or of_five >= 4:
+        return of_five > 0
+    return of_five + (yield from ignored(13)) >= 6
 
 
 def _unexplained(
     archive: Archive, live: Masks, rest: Masks, rng: np.random.Generator
-) -> Generator[Masks, None, "_Chain | None"]:
-    """A chain through units that still change the outputs, if a test shows any.
+) -> Generator[Masks, Indices, tuple[Masks, Indices] | None]:
+    """A context, and units that still change the outputs in it, if a test shows any.
 
     One unit can hide another or cancel it, so the rest is tried with `live` masked, and by halves.
     """
     nothing = np.zeros_like(live)
-    whole = [(nothing, rest), (live, rest)]
-    halves = [np.arange(len(rest)) % 2 == 0, *(rng.random((5, len(rest))) < 0.5)]
-    for tests in (whole, [(nothing, rest & half) for half in halves]):
-        yield np.array([mask for context, units in tests for mask in (context, context | units)])
-        for (context, units), (before, after) in zip(tests, archive.latest.reshape(-1, 2), strict=True):
+    halves = [np.arange(len(rest)) % 2 == 0, *(rng.random((5, len(rest)), np.float32) < 0.5)]
+    for tests in ([(nothing, rest), (live, rest)], [(nothing, rest & half) for half in halves]):
+        rows = yield np.array([mask for context, units in tests for mask in (context, context | units)])
+        for (context, units), (before, after) in zip(tests, rows.reshape(-1, 2), strict=True):
             if units.any() and archive.differ(before, after):
-                return _Chain(archive, context, np.flatnonzero(units))
+                return context.copy(), np.flatnonzero(units)
     return None
 
 
-@dataclass(frozen=True)
-class _Chain:
-    """Masks that add `units` to `context` in order. A span (root, low, high) leaves out units before root."""
-
-    archive: Archive
-    context: Masks
-    units: Indices
-
-    def bisect(self, last_row: int) -> Generator[Masks, None, list[_Finding]]:
-        archive = self.archive
-        spans = np.array([[0, 0, len(self.units)]])
-        rows: dict[tuple[int, int], int] = {}
-        live = len(self.units)
-        while True:
-            before, after = yield from self._ends(spans, rows)
-            changed = archive.differ(before, after)
-            spans, before, after = spans[changed], before[changed], after[changed]
-            lengths = spans[:, 2] - spans[:, 1]
-            failed = np.isinf(archive.scores[before] + archive.scores[after])
-            # A span behind a NaN is tried again without what came before it.
-            retry = failed & (spans[:, 0] < spans[:, 1])
-            split = (lengths > 1) & ~retry & (failed | self._worth_splitting(spans, live))
-            live = int(lengths.sum())
-            room = last_row - len(archive) - 2 * int(retry.sum())
-            strongest = np.argsort(-np.where(split, _distance(archive, before, after), -1), kind="stable")
-            split[strongest[max(room, 0) :]] = False
-            if room < 0 or not (split | retry).any():
-                return [
-                    _Finding(self.units[low:high], first, second)
-                    for (_, low, high), first, second in zip(
-                        spans[~failed], before[~failed], after[~failed], strict=True
-                    )
-                ]
-            spans[retry, 0] = spans[retry, 1]
-            right = spans[split]
-            spans[split, 2] = right[:, 1] = (right[:, 1] + right[:, 2]) // 2
-            spans = np.concatenate([spans, right])
-            spans = spans[spans[:, 1].argsort()]
-
-    def _worth_splitting(self, spans: Indices, live_before: int) -> Masks:
-        """Coarse spans always; finer ones while few units are left or splitting still rules some out."""
-        lengths, space = spans[:, 2] - spans[:, 1], self.archive.space
-        live = lengths.sum()
-        refine = live * space.cost.mean() <= 2 * space.area or live < 0.85 * live_before
-        touching = spans[1:, 1] == spans[:-1, 2]
-        inside = np.append(False, touching) & np.append(touching, False)
-        return (lengths > len(self.units) / 300) | (refine & (~inside[: len(spans)] | (lengths > live // 160)))
-
-    def _ends(self, spans: Indices, rows: dict[tuple[int, int], int]) -> Generator[Masks, None, Indices]:
-        """The archive's rows before and after each span."""
-        ends = [(root, end) if root < end else (0, 0) for root, *both in spans.tolist() for end in both]
-        missing = [end for end in dict.fromkeys(ends) if end not in rows]
-        for some in self.archive.space.in_portions(missing):
-            masks = np.tile(self.context, (len(some), 1))
-            for mask, (root, end) in zip(masks, some, strict=True):
-                mask[self.units[root:end]] = True
-            yield masks
-            rows.update(zip(some, self.archive.latest.tolist(), strict=True))
-        return np.array([rows[end] for end in ends]).reshape(-1, 2).T
+def _bisect(
+    archive: Archive, context: Masks, units: Indices, last_row: int, enough: int
+) -> Generator[Masks, Indices, list[_Span]]:
+    """The spans that matter in a chain of masks, which add `units` to `context` in order."""
+    spans, live = np.array([[0, len(units)]]), len(units)
+    row_at: dict[int, int] = {}
+    while True:
+        ends = [end for end in np.unique(spans).tolist() if end not in row_at]
+        row_at.update(zip(ends, (yield from _rows_of(archive, context, [units[:end] for end in ends])), strict=True))
+        rows = np.array([row_at[end] for end in spans.ravel().tolist()]).reshape(-1, 2)
+        changed = archive.differ(*rows.T)
+        if changed.any():  # else the change is spread too thinly to tell from rounding, and the spans stay
+            spans, rows = spans[changed], rows[changed]
+        lengths = spans[:, 1] - spans[:, 0]
+        # Finer spans pay while few units are left or splitting still rules some out, and most at the ends of a run.
+        pays = lengths.sum() * archive.space.cost.mean() <= 2 * enough / 3 or lengths.sum() < 0.85 * live
+        live, touching = lengths.sum(), spans[1:, 0] == spans[:-1, 1]
+        at_an_end = ~(np.append(False, touching) & np.append(touching, False))
+        split = (lengths > len(units) / _COARSE_SPANS) | (pays & (at_an_end | (lengths > live // 160)))
+        split &= (lengths > 1) & np.isfinite(archive.scores[rows].sum(1)) & changed.any()
+        moved = np.linalg.norm(np.diff(archive.reading(rows).signals, axis=1)[:, 0], axis=1)
+        split[np.argsort(-np.where(split, moved, -1), kind="stable")[max(last_row - len(archive), 0) :]] = False
+        if not split.any():
+            return [_Span(units[low:high], *ends) for (low, high), ends in zip(spans, rows, strict=True)]
+        right = spans[split]
+        spans[split, 1] = right[:, 0] = right.sum(1) // 2
+        spans = np.concatenate([spans, right])
+        spans = spans[spans[:, 0].argsort()]
 
 
-def _distance(archive: Archive, first: Indices, second: Indices) -> Floats:
-    return np.linalg.norm(archive.reading(first).signals - archive.reading(second).signals, axis=1)
+def _rows_of(archive: Archive, context: Masks, additions: list[Indices]) -> Generator[Masks, Indices, list[int]]:
+    rows = []
+    for some in archive.space.in_portions(additions):
+        masks = np.tile(context, (len(some), 1))
+        for mask, units in zip(masks, some, strict=True):
+            mask[units] = True
+        rows += (yield masks).tolist()
+    return rows
 
 
-def _relevance(archive: Archive, findings: list[_Finding]) -> Floats:
-    relevance = np.zeros(len(archive.space))
-    before, after = np.array([[finding.before, finding.after] for finding in findings]).T
-    for finding, distance in zip(findings, _distance(archive, before, after), strict=True):
-        relevance[finding.units] = distance / len(finding.units)
-    return relevance
+def _strongest_spans(archive: Archive, spans: list[_Span], live: Masks) -> Generator[Masks, Indices, None]:
+    """If what is live is over the area, try the spans without which it loses most."""
+    space = archive.space
+    if space.cells(live) <= (space.area or 0) or len(spans) > min(archive.remaining // 3, 100):
+        return
+    without = np.tile(live, (len(spans), 1))
+    for mask, span in zip(without, spans, strict=True):
+        mask[span.units] = False
+    rows = yield without
+    # Where spans hide each other, as under a maximum, a regression cannot rank them, but this does.
+    ranked = np.concatenate([spans[number].units for number in archive.scores[rows].argsort(kind="stable")])
+    strongest = np.zeros_like(live)
+    strongest[ranked[space.cost[ranked].cumsum() <= (space.area or 0)]] = True
+    yield strongest[None]
 
 
 def _bridged(archive: Archive, live: Masks) -> Masks:
     """Close holes of one unit that lies so near its baseline that no test could have shown it."""
-    space = archive.space
-    size = np.abs(space.change)
+    space, size = archive.space, archive.guide.distance
     between = np.roll(live, 1) & space.linked & np.roll(live & space.linked, -1)
-    bridged = live | (between & (size < 0.02 * np.maximum(np.roll(size, 1), np.roll(size, -1))))
-    return bridged if space.cells(bridged) <= space.area else live
+    return space.with_long_runs(live | (between & (size < 0.02 * np.maximum(np.roll(size, 1), np.roll(size, -1)))))

@@ -1,138 +1,103 @@
-"""Turn a gain for each unit into a mask of a few strips."""
+"""Turn a gain for each slot into strips."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import ndimage
+from torch import Tensor
+from torch.nn.functional import avg_pool1d, max_pool1d, pad
 
-from captum_cgs.search._space import Masks, Singles, Space
-
-_LONGEST_CHAIN = 1000  # steps in one pass of the dynamic programme, which loops in Python
-_RAGGED_SHARE = 0.15  # of the masks, that may need a second pass before the price of an edge rises
-_TINY = np.float32(1e-30)
+from captum_cgs.search._lattice import Lattice
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Fill the area with the units that gain most, at a price for each edge.
+    """What edges cost, in a mask that fills an area.
 
-    Area has a price too: the gain of the last cell that fits. An edge costs `edge_cells` such cells,
-    so edges are free while area is to spare. Masks with under `cells_per_edge` cells of the area for
-    each edge are chosen again at a higher price.
+    Area has a price: the gain of the last cell that fits. An edge costs `edge_cells` such cells, so edges are free
+    while area is to spare. A mask may have an edge for every `cells_per_edge` cells of the area, or `free_edges`.
     """
 
     edge_cells: float = 0.25
     cells_per_edge: float = 3.0
     free_edges: int = 10
 
+    def most_edges(self, lattice: Lattice) -> float:
+        stretch = max(1, lattice.space.steps / 400) ** 0.5  # long series read best with longer strips
+        return max(self.free_edges, (lattice.space.area or 0) / (self.cells_per_edge * stretch))
+
 
 FREE_EDGES = Selection(edge_cells=0, cells_per_edge=1e-9)
 
 
-class Selector:
-    """A selection for one space. It carries the price of an edge from call to call, so one pass is mostly enough."""
+def worth(net: Tensor, edge_price: Tensor, linked: Tensor) -> Tensor:
+    """For each slot, the best total with it in the mask, less the best total with it out.
 
-    def __init__(self, settings: Selection, space: Space) -> None:
-        self.space = space
-        stretch = max(1.0, space.steps / 100) ** 0.5  # long series read best with longer strips
-        self._edge_cells = settings.edge_cells * stretch
-        self._allowance = max(settings.free_edges, space.area / (settings.cells_per_edge * stretch))
-        self._fitting = int(np.clip(space.area / space.cost.mean(), 1, len(space)))
-        self._step = 0.15 * stretch
-        self._surcharge = 0.0  # for each edge, in mean gains of a masked cell
-
-    def __call__(self, gains: Singles) -> Masks:
-        """A mask for each row of `gains`."""
-        space = self.space
-        if not space.unit_costs:
-            gains = np.divide(gains, space.cost, dtype=np.float32)
-        smooth = _smoothed(space, gains)
-        top = np.maximum(np.partition(smooth, -self._fitting, axis=1)[:, -self._fitting :], 0)
-        cell_price, mean_gain = top[:, :1], top.mean(1, keepdims=True)
-
-        def select(rows: slice | Masks, surcharge: float) -> Masks:
-            edge_price = self._edge_cells * cell_price[rows] + surcharge * mean_gain[rows]
-            worth = _worth(space, gains[rows] - cell_price[rows], edge_price) + cell_price[rows]
-            return _fill(space, worth, smooth[rows])
-
-        masks = select(slice(None), self._surcharge)
-        ragged = space.count_edges(masks) > self._allowance
-        if ragged.any():
-            masks[ragged] = select(ragged, 1.5 * self._surcharge + 2 * self._step)
-        excess = float(ragged.mean()) - _RAGGED_SHARE
-        self._surcharge = min(max(self._surcharge + self._step * excess, 0), 2.5 * self._step)
-        return masks
+    A mask's total is the sum of its slots' `net` gains, (masks, lanes, steps), less `edge_price`, (masks,), for each
+    edge between slots that are `linked`, (lanes, steps). The best mask holds the slots of positive worth.
+    """
+    # Time first, then direction, so that each step below is two calls on contiguous memory.
+    forward = net.flatten(0, 1).T.contiguous()
+    totals = torch.stack([forward, forward.flip(0)], 1).unflatten(2, net.shape[:2])
+    links = linked.T[1:]
+    high = torch.stack([links, links.flip(0)], 1)[:, :, None] * edge_price[:, None]
+    steps, carried = totals.unbind(), torch.empty_like(totals[0])
+    for before, total, least, most in zip(steps, steps[1:], -high, high, strict=False):
+        total += torch.clamp(before, least, most, out=carried)
+    both = (totals[:, 0] + totals[:, 1].flip(0)).flatten(1).sub_(forward)
+    return both.T.contiguous().view(net.shape)
 
 
-def _smoothed(space: Space, gains: Singles) -> Singles:
-    if space.steps == 1:
-        return gains
-    smooth = gains.copy()
-    smooth[:, 1:] += gains[:, :-1]
-    smooth[:, :-1] += gains[:, 1:]
-    return np.multiply(smooth, np.float32(1 / 3), out=smooth)
+def count_edges(masks: Tensor, linked: Tensor) -> Tensor:
+    return ((masks[..., 1:] ^ masks[..., :-1]) & linked[1:]).view(torch.uint8).sum(-1, dtype=torch.int16)
 
 
-def _worth(space: Space, net: Singles, edge_price: Singles) -> Singles:
-    """The best total with each unit in the mask, less the best with it out, by a pass in each direction."""
-    (rows, units), steps = net.shape, min(space.steps, _LONGEST_CHAIN)
-    chains, linked = -(-units // steps), space.linked
-    if spare := chains * steps - units:
-        net, linked = np.pad(net, ((0, 0), (0, spare))), np.pad(linked, (0, spare))
+def fill_area(lattice: Lattice, gains: Tensor, edge_cells: float, surcharge: Tensor | float = 0.0) -> Tensor:
+    """A mask within the area for each of (samples, masks, slots) gains.
 
-    # Time first, then direction, so that each step below is three calls on contiguous memory.
-    forward = _transposed(net.reshape(-1, steps))
-    totals = np.stack([forward, forward[::-1]], 1)
-    links = linked.reshape(chains, steps).T[1:]
-    # Most steps have the same links, so their bounds are made once.
-    bounds: dict[bytes, tuple[Singles, Singles]] = {}
-    carried = np.empty_like(totals[0])
-    for before, total, link in zip(totals, totals[1:], np.stack([links, links[::-1]], 1), strict=False):
-        if (key := link.tobytes()) not in bounds:
-            price = (link[:, None] * edge_price).reshape(carried.shape)
-            bounds[key] = -price, price
-        low, high = bounds[key]
-        np.maximum(before, low, out=carried)
-        np.minimum(carried, high, out=carried)
-        total += carried
-    np.subtract(totals[:, 0], forward, out=forward)
-    forward += totals[::-1, 1]
-    return _transposed(forward).reshape(rows, -1)[:, :units]
-
-
-def _transposed(matrix: Singles) -> Singles:
-    """In torch, which unlike NumPy copies in blocks that fit the cache."""
-    return torch.from_numpy(matrix).T.clone(memory_format=torch.contiguous_format).numpy()
-
-
-def _fill(space: Space, worth: Singles, smooth: Singles) -> Masks:
-    if (shortest := space.shortest) > 1:
-        worth = _window_worth(space, worth, shortest)
-    useful = worth > _TINY
-    # All the units of a strip can be worth the same; keep those that gain most.
-    order = worth + np.float32(1e-3) * smooth if shortest == 1 else worth
-    if space.unit_costs and shortest == 1:
-        if space.area >= len(space):
-            return useful
-        masks = order > np.partition(order, -space.area - 1, axis=1)[:, -space.area - 1, None]
-        if (masks.sum(1) >= np.minimum(useful.sum(1), space.area)).all():
-            return masks & useful
-    ranked = np.argsort(-order, axis=1, kind="stable")
-    cost = np.where(space.cost <= space.area, space.cost, 0)[ranked]
-    masks = np.empty(worth.shape, bool)
-    np.put_along_axis(masks, ranked, (cost.cumsum(1) <= space.area) & (cost > 0), 1)
-    return space.without_short_runs(masks & useful)
+    `surcharge`, (samples, masks), adds that many of a mask's mean gains to the price of each of its edges.
+    """
+    space, area, cost = lattice.space, lattice.space.area or 0, lattice.cost
+    is_even = space.unit_costs and not lattice.is_coarse
+    per_cell = gains if is_even else gains / cost.clamp(min=1)
+    smooth = per_cell.clone()
+    if lattice.steps > 1:
+        smooth[..., 1:] += per_cell[..., :-1]
+        smooth[..., :-1] += per_cell[..., 1:]
+        smooth /= 3
+    top = _largest(smooth, min(max(round(area / lattice.mean_cost), 1), len(lattice))).clamp(min=0)
+    price = top.amin(2, keepdim=True)
+    edge_price = (edge_cells * price[..., 0] + surcharge * top.mean(2)).flatten()
+    lanes = (per_cell - price).view(len(edge_price), -1, lattice.width)
+    value = worth(lanes, edge_price, lattice.linked.view(-1, lattice.width)).view_as(gains).add_(price)
+    # All the slots of a strip can be worth the same; keep those that gain most.
+    value.add_(smooth, alpha=1e-3)
+    shortest = 1 if lattice.is_coarse else space.shortest
+    if shortest > 1:
+        value = best_window(lattice, value.maximum(-value.amax(2, keepdim=True).abs() / shortest**2), shortest)
+    if not is_even:
+        order = value.masked_fill(cost > area, -1).argsort(dim=2, descending=True, stable=True)
+        masks = torch.zeros_like(order, dtype=torch.bool).scatter(2, order, cost[order].cumsum(2) <= area) & (value > 0)
+    elif area < len(lattice):
+        masks = value > _largest(value, area + 1).amin(2, keepdim=True).clamp(min=0)
+    else:
+        masks = value > 0
+    return masks & (cost > 0) if shortest == 1 else best_window(lattice, masks.float(), shortest) > 1 - 0.5 / shortest
 
 
-def _window_worth(space: Space, worth: Singles, length: int) -> Singles:
-    """For each unit, the mean worth of the best strip of `length` that covers it."""
-    first, stop = space.stretches
-    starts = np.maximum(np.minimum(np.arange(len(space)), stop - length), first)
-    stops = np.minimum(starts + length, stop)
-    sums = np.pad(
-        np.maximum(worth, -np.abs(worth.max(1, keepdims=True)) / length**2).cumsum(1, np.float64), ((0, 0), (1, 0))
-    )
-    means = ((sums[:, stops] - sums[:, starts]) / (stops - starts)).astype(np.float32)
-    opens = np.where(np.arange(len(space)) + length <= stop, means, -np.inf)
-    return np.maximum(means, ndimage.maximum_filter1d(opens, length, mode="nearest", origin=(length - 1) // 2))
+def best_window(lattice: Lattice, values: Tensor, length: int) -> Tensor:
+    """For each slot, the highest mean of any `length` linked slots that hold it; in a shorter stretch, its own value."""
+    if length > len(lattice):
+        return values
+    whole = avg_pool1d(lattice.linked[None, 1:].float(), length - 1, 1) > 1 - 0.5 / length
+    means = avg_pool1d(values, length, 1).masked_fill(~whole, -torch.inf)
+    best = max_pool1d(pad(means, (length - 1, length - 1), value=-torch.inf), length, 1)
+    return torch.where(best.isneginf(), values * (lattice.cost > 0), best)
+
+
+def _largest(values: Tensor, count: int) -> Tensor:
+    """The `count` largest along the last axis, in no order."""
+    if not values.is_cpu:
+        return values.topk(count, sorted=False).values
+    # On a CPU, NumPy selects several times faster than torch.
+    return torch.from_numpy(np.partition(values.numpy(), -count)[..., -count:])

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 Masks = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
 Item = TypeVar("Item")
 
+MOST_UNITS = 4096
+_MOST_STEPS = 512
 _UNITS_AT_ONCE = 2**22
 
 
@@ -25,11 +26,9 @@ class Space:
     """
 
     feature: Indices
-    time: Floats  # from 0 at the feature's first step, to below 1
     linked: Masks  # whether a unit directly follows the one before it
     cost: Indices  # cells in each unit
-    change: Floats  # baseline less input; zero where masking changes nothing
-    area: int
+    area: int | None  # the most cells in a mask; None asks for a mask as large as the evidence
     strip_length: tuple[int, int] | None = None
 
     def __len__(self) -> int:
@@ -51,6 +50,11 @@ class Space:
         starts, stops = self.stretches
         return int((stops - starts).max(initial=1))
 
+    @property
+    def is_large(self) -> bool:
+        """Whether there are more units than a few hundred rows can tell apart."""
+        return len(self) > MOST_UNITS or (self.area is None and self.steps > _MOST_STEPS)
+
     @cached_property
     def unit_costs(self) -> bool:
         return bool((self.cost == 1).all())
@@ -65,9 +69,6 @@ class Space:
 
     def count_runs(self, masks: Masks) -> Indices:
         return masks.sum(-1) - (masks[..., 1:] & masks[..., :-1] & self.linked[1:]).sum(-1)
-
-    def count_edges(self, masks: Masks) -> Indices:
-        return ((masks[..., 1:] != masks[..., :-1]) & self.linked[1:]).sum(-1)
 
     def runs(self, masks: Masks) -> tuple[Indices, Indices]:
         """The starts and stops of all runs, as indices into the flattened masks."""
@@ -84,16 +85,26 @@ class Space:
             strips += [(start + length * i // pieces, start + length * (i + 1) // pieces) for i in range(pieces)]
         return strips
 
-    def without_short_runs(self, masks: Masks) -> Masks:
-        """A run may be under the shortest length only where it fills its stretch, as a static value does."""
+    def without_each(self, mask: Masks, strips: list[tuple[int, int]]) -> Masks:
+        masks = np.tile(mask, (len(strips), 1))
+        for row, (start, stop) in zip(masks, strips, strict=True):
+            row[start:stop] = False
+        return masks
+
+    def with_long_runs(self, mask: Masks) -> Masks:
+        """Widen each run to the shortest length, or to its whole stretch where that is shorter."""
         if self.shortest == 1:
-            return masks
-        starts, stops = self.runs(masks)
-        room = (self.stretches[1] - self.stretches[0])[starts % len(self)]
-        kept = masks.copy()
-        kept[masks] = np.repeat(stops - starts >= np.minimum(room, self.shortest), stops - starts)
-        return kept
+            return mask
+        starts, stops = self.runs(mask)
+        first, last = (ends[starts] for ends in self.stretches)
+        starts = np.maximum(
+            np.minimum(starts, np.minimum((starts + stops - self.shortest) // 2, last - self.shortest)), first
+        )
+        widened = mask.copy()
+        for start, stop in zip(starts, np.minimum(starts + self.shortest, last), strict=True):
+            widened[start:stop] = True
+        return widened
 
     def allows(self, masks: Masks) -> Masks:
-        fits = self.cells(masks) <= self.area
-        return fits if self.shortest == 1 else fits & (self.without_short_runs(masks) == masks).all(-1)
+        fits = self.cells(masks) <= (self.area or 0)
+        return fits if self.shortest == 1 else fits & [(self.with_long_runs(mask) == mask).all() for mask in masks]

@@ -1,180 +1,138 @@
-"""A Gaussian process that learns from every row what masking each unit would gain."""
+"""The regression of the model's response on masks: a Gaussian process, for many samples at once.
+
+A slot's effect is `change * a + unsigned * distance * b`, times an amplitude, where a and b are alike in
+neighbouring slots. That is a prior covariance S over effects. For masks z and z', with d² = (z - z')ᵀS(z - z'),
+
+    k(z, z') = linear * zᵀSz' + r² (1 + d / r) exp(-d / r),   r = reach / √3.
+
+The first term is the slope that all masks share. The second, a Matérn kernel, lets it vary between masks.
+"""
 
 from dataclasses import dataclass
-from math import prod
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from torch import Tensor
 
-from captum_cgs.search._archive import Archive
-from captum_cgs.search._basis import Basis
-from captum_cgs.search._space import Floats, Indices, Singles
+from captum_cgs.search._lattice import Lattice
 
-_LINEAR = 0.3  # variance of the slope that all masks share; the slope that varies between them has 1
-_SLOPE = 1 + _LINEAR
+_IGNORED = 1e6  # the noise of a row that counts for nothing
 
 
 @dataclass(frozen=True)
 class Surrogate:
-    """The prior of the process: a linear kernel plus a Matern 3/2 one, both over a `Basis`."""
+    """The prior of the process."""
 
-    knots: int = 576
-    memory: float = 0.08  # the share of a series over which slopes are alike, up to three knots
-    unsigned: float = 0.15  # first guess at the weight of effects that ignore the sign of a change
-    reach: float = 6.0  # how far a slope holds, in typical masks
-    noise: float = 3e-4
-    adaptation: float = 0.7  # how fast the prior follows the evidence on where effects lie
-    feature_adaptation: float = 0.7
-    max_rows: int = 240
-
-    def basis(self, archive: Archive) -> Basis:
-        return Basis(archive.space, archive.relevance, archive.hint, self.knots, self.memory, self.unsigned)
+    length: float = 4.0  # in slots, over which effects are alike
+    level: float = 0.2  # the variance of an effect that a whole lane shares
+    rough: float = 0.0  # and of one that each slot has alone
+    unsigned: float = 0.7  # the weight of effects that ignore the sign of a change, as an energy does
+    linear: float = 1.0
+    reach: float | None = None  # how far a slope holds, in typical masks; None for everywhere
 
 
-class Posterior:
-    """The process given some rows of an archive. One factorisation serves all outputs and all niches."""
-
-    def __init__(self, prior: Surrogate, basis: Basis, archive: Archive, typical: Indices) -> None:
-        self.prior, self.basis, self.archive = prior, basis, archive
-        self.rows = np.zeros(0, np.int64)
-        self._typical = self._knot_values(typical)
-        self._evidence: tuple[Singles, Singles] | None = None
-        self._at_knots, self._points = np.empty((2, prior.max_rows, len(basis)), np.float32)
-        self._norms = np.empty(prior.max_rows, np.float32)
-        # The inverse of the kernel's Cholesky factor: new rows extend it, and every solve is a product.
-        self._whiten = np.zeros((prior.max_rows, prior.max_rows))
-        self._refit()
-
-    def observe(self, rows: Indices, keep_near: int) -> None:
-        """Add rows. When there are too many, forget those farthest from the row `keep_near`."""
-        rows = rows[np.isfinite(self.archive.scores[rows])]
-        if not len(rows):
-            return
-        known, at_knots = len(self.rows), self._knot_values(rows)
-        self.rows = np.append(self.rows, rows)
-        if len(self.rows) <= self.prior.max_rows:
-            self._at_knots[known : len(self.rows)] = at_knots
-            self._extend(known)
-            return
-        at_knots = np.concatenate([self._at_knots[:known], at_knots])
-        offsets = self.basis.coordinates(at_knots - self._knot_values(np.array([keep_near])))
-        distance = np.where(self.rows == keep_near, -1, np.square(offsets).sum(1))
-        kept = np.sort(np.argsort(distance)[: self.prior.max_rows * 2 // 3])
-        self.rows, self._at_knots[: len(kept)] = self.rows[kept], at_knots[kept]
-        self._refit()
-
-    def sample(self, values: Floats, centres: Indices, heat: Singles, rng: np.random.Generator) -> Singles:
-        """Gains near a centre, for each of (niches, draws) temperatures: 0 is the mean, 1 a posterior draw.
-
-        `values` is (niches, rows), and `centres` holds each niche's position among the rows.
-        """
-        count, (niches, draws) = len(self.rows), heat.shape
-        points, norms, whiten = self._points[:count], self._norms[:count], self._whiten[:count, :count]
-        centre = points[centres, None]
-        drawn = _unit_noise((niches, draws, points.shape[1]), rng)
-        products = _product(np.concatenate([centre, drawn], 1), points.T)
-        distance = np.sqrt(np.maximum(norms[centres, None, None] + norms - 2 * products[:, :1], 0))
-        near = np.exp(distance * (-(3**0.5) / self.prior.reach))
-
-        # The slope at a centre covaries with row i as (near + linear) * points[i] - near * centre.
-        at_centre = products[np.arange(niches), 1:, centres][..., None]
-        imagined = (near + _LINEAR) * products[:, 1:] - near * at_centre
-        imagined += self.prior.noise**0.5 * _unit_noise(imagined.shape, rng)
-        values = _warped(values - values[np.arange(niches), centres, None])
-        white = _product(np.concatenate([values[:, None], imagined], 1), whiten.T)
-        white[:, 0] /= np.sqrt(np.square(white[:, 0]).mean(1, keepdims=True) * _SLOPE) + 1e-300
-        dual = _product(white, whiten).astype(np.float32)
-        weights = _product((near + _LINEAR) * dual, points) - (near * dual).sum(2, keepdims=True) * centre
-
-        mean, explained = weights[:, :1], weights[:, 1:] / _SLOPE
-        self._evidence = mean[:, 0], explained.reshape(-1, points.shape[1])
-        return self.basis.gains((mean + heat[..., None] * (drawn - explained)).reshape(niches * draws, -1))
-
-    def roughness(self, values: Floats) -> float:
-        """The log odds, from (niches, rows) `values`, that half of each slope is unrelated to its neighbours'."""
-        points = self._points[: len(self.rows)]
-        changes = self.archive.masks(self.rows) * self.basis.signed_change
-        smooth, rough = _product(points, points.T), _product(changes, changes.T)
-        mixed = (smooth + rough * (smooth.trace() / (rough.trace() or 1))) / 2
-        return self._log_likelihood(mixed, values) - self._log_likelihood(smooth, values)
-
-    def adapt(self) -> None:
-        """Raise the prior where the fitted slopes are larger than chance would make them, and lower it elsewhere."""
-        if self._evidence is None or not self.prior.adaptation:
-            return
-        basis = self.basis
-        fitted, chance = (np.square(basis.slopes(weights)).mean(1) + 1e-30 for weights in self._evidence)
-        for groups, rate, floor in (
-            (basis.time_bin, self.prior.adaptation, 0.2),
-            (basis.feature, self.prior.feature_adaptation, 0.2),
-            (basis.channel, self.prior.adaptation, 0.02),
-        ):
-            sizes = np.maximum(np.bincount(groups), 1)
-            seen, expected = (np.bincount(groups, each) / sizes / each.mean() + floor for each in (fitted, chance))
-            basis.amplitude *= ((seen / expected) ** (rate / 2)).astype(np.float32)[groups, None]
-        self._refit()
-
-    def _log_likelihood(self, products: Singles, values: Floats) -> float:
-        norms = products.diagonal()
-        whiten = _inverse_root(self._kernel(products, norms, norms) + self._noise(norms))
-        residuals = np.square(_product(values, whiten.T)).sum(1)
-        return float(np.log(whiten.diagonal()).sum() - len(norms) / 2 * np.log(residuals).mean())
-
-    def _kernel(self, products: Singles, first_norms: Singles, second_norms: Singles) -> Floats:
-        reach = self.prior.reach / 3**0.5
-        distance = np.sqrt(np.maximum(first_norms[:, None] + second_norms - 2 * products, 0)) / reach
-        return ((1 + distance) * np.exp(-distance) * reach**2 + _LINEAR * products).astype(np.float64)
-
-    def _noise(self, norms: Singles) -> Floats:
-        """Rounding grows with a row's norm, and so must the noise that keeps the kernel positive."""
-        return np.diag(self.prior.noise * (1 + norms / 4)).astype(np.float64)
-
-    def _knot_values(self, rows: Indices) -> Singles:
-        portions = self.archive.space.in_portions(rows.tolist())
-        return np.concatenate([self.basis.at_knots(self.archive.masks(np.array(some))) for some in portions])
-
-    def _refit(self) -> None:
-        self.basis.amplitude /= np.sqrt(np.square(self.basis.coordinates(self._typical)).sum(1).mean()) or 1
-        if len(self.rows):
-            self._extend(0)
-
-    def _extend(self, known: int) -> None:
-        """Factorise the rows from `known` on, which costs far less than starting again."""
-        count = len(self.rows)
-        self._points[known:count] = self.basis.coordinates(self._at_knots[known:count])
-        products = _product(self._points[known:count], self._points[:count].T)
-        self._norms[known:count] = norms = products[:, known:].diagonal()
-        kernel = self._kernel(products, norms, self._norms[:count])
-
-        whiten = self._whiten[:known, :known]
-        left = _product(kernel[:, :known], whiten.T)
-        corner = kernel[:, known:] - _product(left, left.T) + self._noise(norms)
-        self._whiten[known:count, known:count] = inverse = _inverse_root(corner)
-        self._whiten[known:count, :known] = _product(-inverse, _product(left, whiten))
+class Posterior(NamedTuple):
+    mean: Tensor  # (samples, responses, slots): the slope of each response
+    deviations: Tensor  # (samples, draws, slots): draws from the posterior, less the mean, for a response of scale 1
+    explained: Tensor  # like `deviations`: what the mean would be by chance, were the response drawn from the prior
+    scale: Tensor  # (samples, responses, 1): of each response, by maximum likelihood
+    excess_noise: Tensor  # (samples, responses): above 1 if the response is noisier than was assumed
 
 
-def _warped(offsets: Floats) -> Floats:
-    """Compress values far from the centre's, which would otherwise drown the small differences near it."""
-    near = np.sort(np.abs(offsets), 1)[:, min(offsets.shape[1] // 4, 40), None]
-    warped = np.arcsinh(offsets / (near + 1e-300))
-    return warped / (np.abs(warped).max(1, keepdims=True) + 1e-300)
+class Prior:
+    """A surrogate on a lattice. `amplitude` says how large each slot's effect is expected to be."""
+
+    def __init__(self, surrogate: Surrogate, lattice: Lattice) -> None:
+        self.surrogate, self.lattice = surrogate, lattice
+        self.channels = torch.stack([lattice.change, surrogate.unsigned * lattice.distance], 1)
+        length = surrogate.length * max(1, lattice.steps / 200)
+        self.ties = lattice.ties(length) + surrogate.level * lattice.ties(lattice.width / 2)
+        self.ties = self.ties + surrogate.rough * (lattice.gaps == 0).float()
+        self._root = torch.linalg.cholesky_ex(self.ties, upper=True).L
+
+    def times(self, amplitude: Tensor, design: Tensor) -> Tensor:
+        """S @ design, for a design of (samples, slots, rows)."""
+        samples, width = len(design), self.lattice.width
+        loadings = (self.channels * amplitude[:, None]).view(samples, 2, -1, width).transpose(1, 2)
+        covariance = (loadings.mT @ loadings).mul_(self.ties)
+        return (covariance @ design.unflatten(1, (-1, width))).flatten(1, 2)
+
+    def draws(self, amplitude: Tensor, count: int, rng: np.random.Generator) -> Tensor:
+        """(samples, count, slots) effects with the covariance S."""
+        a, b = self.lattice.by_lane(unit_noise(self.lattice, (2, count, len(self.lattice)), rng), self._root)
+        signed, unsigned = (self.channels * amplitude[:, None]).split(1, 1)
+        return torch.addcmul(signed * a, unsigned, b)
 
 
-def _inverse_root(covariance: Floats) -> Floats:
-    root, failed = torch.linalg.cholesky_ex(torch.from_numpy(covariance))
-    if failed:  # rounding won after all; these rows then count for nothing
-        return np.zeros_like(covariance)
-    return torch.linalg.solve_triangular(root, torch.from_numpy(np.eye(len(root))), upper=False).numpy()
+def posterior(
+    prior: Prior,
+    amplitude: Tensor,
+    design: Tensor,
+    responses: Tensor,
+    noise: Tensor,
+    draws: int,
+    rng: np.random.Generator,
+    *,
+    centres: Tensor | None = None,
+    hint: Tensor | None = None,
+) -> Posterior:
+    """Fit (samples, responses, rows) to a design of (samples, slots, rows). Rows with a NaN are left out.
+
+    Args:
+        noise: (samples, 1): its variance, as a share of that of a typical row.
+        centres: (samples, responses): the row at which each slope is taken, if the surrogate has a reach. Draw i
+            is taken at the centre of response i modulo their number.
+        hint: (samples, slots): effects that the truth may be a multiple of, which get as much variance as all of S.
+    """
+    covaried, effects = prior.times(amplitude, design), prior.draws(amplitude, draws, rng)
+    if hint is not None:
+        along = hint[:, None] @ design
+        weight = ((covaried * design).sum((1, 2)) / along.square().sum((1, 2)).clamp(min=1e-20))[:, None, None]
+        covaried = covaried + weight * hint[..., None] * along
+        effects = effects + weight.sqrt() * hint[:, None] * unit_noise(prior.lattice, (draws, 1), rng)
+    gram = design.mT @ covaried
+    typical = gram.diagonal(dim1=1, dim2=2).mean(1).clamp(min=1e-20)[:, None, None]
+    gram, effects = gram.div_(typical), effects / typical.sqrt()
+    noise = torch.where(responses.isnan().any(1), _IGNORED, noise)
+    (_, count, rows), linear = responses.shape, prior.surrogate.linear
+
+    # Matheron's rule: a draw from the prior, less the fit to what that draw would have shown, is a posterior draw.
+    shown = effects @ design
+    if prior.surrogate.reach is None or centres is None:
+        kernel, variance, shown = gram.mul_(linear), linear, linear * shown
+    else:
+        kernel, closeness = matern_kernel(gram, linear, prior.surrogate.reach)
+        centres = torch.cat([centres, centres.repeat(1, draws)[:, :draws]], 1)[..., None]
+        near, variance = closeness.gather(1, centres.expand(-1, -1, rows)), 1 + linear
+        shown = (near[:, count:] + linear) * shown - near[:, count:] * shown.gather(2, centres[:, count:])
+    shown = shown / variance**0.5 + noise.sqrt()[:, None] * unit_noise(prior.lattice, (draws, rows), rng)
+    observed = torch.cat([responses.nan_to_num(0), shown], 1)
+    kernel.diagonal(dim1=1, dim2=2).add_(noise)
+    dual = torch.cholesky_solve(observed.mT, torch.linalg.cholesky_ex(kernel).L).mT.nan_to_num(0, 0, 0)
+    weights = linear * dual if variance == linear or centres is None else slope_weights(dual, near, centres, linear)
+    mean, explained = ((weights / typical) @ covaried.mT).split([count, draws], 1)
+
+    # The likelihood rises with the noise if noise accounts for more of a response's fit than it does of a draw's.
+    fit, of_noise = (dual * observed).sum(2).clamp(min=1e-20), (dual.square() * noise[:, None]).sum(2)
+    odds = of_noise / (fit - of_noise).clamp(min=1e-20)
+    excess = odds[:, :count] / odds[:, count:].mean(1, keepdim=True).clamp(min=1e-20)
+    return Posterior(mean, variance**0.5 * effects - explained, explained, (fit[:, :count, None] / rows).sqrt(), excess)
 
 
-def _product(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """A matrix product in torch: NumPy's BLAS has threads of its own, which would fight the model's."""
-    rows = first.reshape(prod(first.shape[:-1]), len(second))
-    return torch.mm(torch.from_numpy(rows), torch.from_numpy(second)).numpy().reshape(*first.shape[:-1], -1)
+def matern_kernel(gram: Tensor, linear: float, reach: float) -> tuple[Tensor, Tensor]:
+    """The kernel between rows, from their products zᵀSz'; and exp(-d / r)."""
+    radius, norms = reach / 3**0.5, gram.diagonal(dim1=1, dim2=2)
+    distance = (norms[:, None] + norms[..., None]).sub_(gram, alpha=2).clamp_(min=0).sqrt_().div_(-radius)
+    closeness = distance.exp()
+    return torch.addcmul(closeness, closeness, distance, value=-1).mul_(radius**2).add_(gram, alpha=linear), closeness
 
 
-def _unit_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Singles:
+def slope_weights(dual: Tensor, near: Tensor, centres: Tensor, linear: float) -> Tensor:
+    """The gradient of Σ dual[i] k(z, z[i]) at z = z[centre], as a weight for each row's S z[i]."""
+    return ((near + linear) * dual).scatter_add(2, centres, -(near * dual).sum(2, keepdim=True))
+
+
+def unit_noise(lattice: Lattice, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
     """Uniform with variance 1. Only sums of many are used, so it serves as normal noise at a fifth of the cost."""
-    return (rng.random(shape, np.float32) - 0.5) * 12**0.5
+    return lattice.tensor((rng.random(shape, np.float32) - 0.5) * 12**0.5)

@@ -1,40 +1,40 @@
-"""Shortlist the features of an input that has more than the surrogate can tell apart."""
+"""Find where to look, in an input that has more units than a few hundred rows can tell apart."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from captum_cgs.search._archive import Archive
-from captum_cgs.search._space import Masks
+from captum_cgs.search._archive import Archive, Findings
+from captum_cgs.search._evidence import E, affordable_pairs, estimate_shares
+from captum_cgs.search._lattice import Lattice
+from captum_cgs.search._loop import BatchStage
+from captum_cgs.search._requests import Asking
+from captum_cgs.search._space import MOST_UNITS
+from captum_cgs.search._surrogate import Surrogate
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Mask each feature alone, or each block of neighbours, and keep those that move the outputs most."""
+class Survey(BatchStage):
+    """Estimate the shares of long runs of units. The next lattice is then finest where those are large."""
 
-    min_features: int = 100
-    max_blocks: int = 512
-    kept_areas: float = 6.0  # the shortlist holds this many times the area
-    min_kept: int = 32
+    surrogate: Surrogate = Surrogate(length=1.0, rough=0.5)
+    pairs: int = 128
+    slots: int = 512
+    least_units: int = 0  # it leaves smaller inputs alone
 
-    def __call__(self, archive: Archive, rng: np.random.Generator) -> Iterator[Masks]:
-        space = archive.space
-        _, rank = np.unique(space.feature, return_inverse=True)
-        features = int(rank.max()) + 1
-        blocks = min(features, self.max_blocks)
-        if archive.relevance is not None or features < self.min_features or blocks > archive.remaining // 2:
-            return
-        block, rows = rank * blocks // features, []
-        for some in space.in_portions(list(range(blocks))):
-            yield block == np.array(some)[:, None]
-            rows += archive.latest.tolist()
-        moved = np.linalg.norm(archive.reading(np.array(rows)).signals, axis=1)
-        cells = np.bincount(block, space.cost)
-        order = np.argsort(-moved / cells, kind="stable")
-        kept = order[: max(self.min_kept, cells[order].cumsum().searchsorted(self.kept_areas * space.area) + 1)]
-        if moved.any():
-            size = np.abs(space.change)
-            slopes = moved / (np.bincount(block, size) + 1e-300)
-            # Effects can cancel within a block, so even a still one keeps a typical slope.
-            archive.relevance = np.isin(block, kept) * size * (slopes + np.median(slopes))[block]
+    def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
+        first = archives[0]
+        live = first.findings.live
+        units = len(first.space) if live is None else live.sum()
+        pairs = min(self.pairs, affordable_pairs(first) // 3)
+        if (
+            not first.space.is_large
+            or units <= max(self.least_units, E["slots"] if first.space.area is None else MOST_UNITS)
+            or pairs < 32
+        ):
+            return None
+        lattice = Lattice(archives, self.slots)
+        shares, _ = yield from estimate_shares(lattice, self.surrogate, pairs, rng)
+        gains = lattice.to_units(shares, shared=True)
+        return [each.findings._replace(gains=own) for each, own in zip(archives, gains, strict=True)]

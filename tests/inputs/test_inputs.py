@@ -82,7 +82,7 @@ def test_a_padded_batch_that_the_model_packs():
         return rnn(nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True))[1][0]
 
     real = (torch.arange(40) < lengths[:, None])[..., None]
-    masks = CGSMaskAttribution(model, time_dim=1).attribute(x, additional_forward_args=lengths, maskable=real)
+    masks = CGSMaskAttribution(model, time_dim=1, area=0.1).attribute(x, additional_forward_args=lengths, maskable=real)
     assert not masks[1, 22:].any()
     assert 0 < masks[1].sum() <= round(0.1 * 22 * 3) < masks[0].sum() <= 12
 
@@ -120,11 +120,10 @@ def test_only_valid_category_codes_reach_the_model(arguments):
     assert set(model.rows[:, 2].unique().tolist()) == {1, 2, 3}
 
 
-def test_raw_data_needs_a_baseline_in_its_own_range():
+def test_raw_data_shows_its_episode():
     pulse = torch.full((20, 1, 100), 80.0)
     patient = pulse[:1].clone()
     patient[..., 30:38] = 120
     cgs = CGSMaskAttribution(lambda x: (x - 80).abs().mean((1, 2)), time_dim=-1)
-    assert not cgs.attribute(patient, 0)[..., 30:38].any()  # zero only shows that a pulse of zero is alarming
-    mask = cgs.attribute(patient, baselines.training_mean(pulse, time_dim=-1))
-    assert mask.nonzero()[:, 2].tolist() == list(range(30, 38))
+    for baseline in (None, baselines.training_mean(pulse, time_dim=-1), baselines.Background(pulse)):
+        assert cgs.attribute(patient, baseline).nonzero()[:, 2].tolist() == list(range(30, 38))

@@ -9,7 +9,7 @@ import torch
 
 from captum_cgs import CGSMaskAttribution
 from captum_cgs.search import Guided, Screening, Search, Selection, Space, anyone, guided, moore, paper, von_neumann
-from captum_cgs.search._selection import Selector, _worth
+
 
 
 def random(*shape, seed=0):

@@ -1,0 +1,109 @@
+"""Turn masks into rows for the model, and pack the rows of many samples into shared calls."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from captum_cgs._inputs.layout import Part
+from captum_cgs._model.black_box import BlackBox
+
+_REPEATS = 8  # of a random model, for each mask
+_VALUES_AT_ONCE = 2**20
+
+
+class Masked(NamedTuple):
+    """Samples with masks."""
+
+    samples: NDArray[np.int64]
+    masks: Tensor  # (masks, columns) booleans
+    column_of_cell: NDArray[np.int64] | None  # -1 for a cell that stays; None if the columns are the cells
+    draws: NDArray[np.int64] | None = None  # the one draw for each mask; by default it gets a row for every draw
+
+
+class Perturbation:
+    """A mask becomes a row for each draw of a Background, or for each repeat of a random model, or else one row.
+
+    The draw after a Background's last is its calm composite.
+    """
+
+    def __init__(self, box: BlackBox, is_random: bool, budget: int | None) -> None:
+        self.box, self.batch = box, box.batch
+        self.device = self.batch.inputs[0].device
+        self.draws = len(self.batch.baselines.rows)
+        repeats = _REPEATS if budget is None else min(max(budget // 32, 1), _REPEATS)
+        self.rows_per_mask = self.draws or (repeats if is_random else 1)
+        self._drawn = [
+            None if draws is None else torch.cat([draws, _calm(draws, part)])
+            for draws, part in zip(self.batch.baselines.drawn, self.batch.layout.parts, strict=True)
+        ]
+
+    def outputs(self, requests: Sequence[Masked]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The outputs of all rows in order, in pieces of bounded size, each with the sample of every row."""
+        held: list[tuple[Tensor, Tensor]] = []
+        for inputs, samples in self._calls(requests):
+            if (samples.diff() < 0).any():  # a model that packs sequences may need them in the batch's order
+                order = samples.argsort(stable=True)
+                outputs = self.box.outputs([rows[order] for rows in inputs], samples[order])[order.argsort()]
+            else:
+                outputs = self.box.outputs(inputs, samples)
+            held.append((outputs, samples))
+            if len(held) * outputs.numel() > _VALUES_AT_ONCE:
+                yield _joined(held)
+        if held:
+            yield _joined(held)
+
+    def _calls(self, requests: Sequence[Masked]) -> Iterator[tuple[list[Tensor], Tensor]]:
+        pieces: list[tuple[Tensor, ...]] = []
+        room = size = 2**62 if self.box.whole_batches else self.box.rows_per_call
+        for samples, masks, column_of_cell, draws in requests:
+            masks, columns = masks.to(self.device), None
+            if column_of_cell is not None:
+                masks = torch.nn.functional.pad(masks, (0, 1))
+                columns = torch.from_numpy(column_of_cell % masks.shape[1]).to(self.device)
+            mask_of_row = np.arange(len(samples))
+            if draws is None:
+                mask_of_row, draws = np.divmod(np.arange(len(samples) * self.rows_per_mask), self.rows_per_mask)
+            on_host = torch.from_numpy(np.stack([samples[mask_of_row], mask_of_row, draws]))
+            indices, start = on_host.to(self.device), 0
+            while start < len(draws):
+                rows = slice(start, stop := min(start + room, len(draws)))
+                owners, own_masks, own_draws = indices[:, rows]
+                cells = masks[rows] if len(masks) == len(draws) else masks.index_select(0, own_masks)
+                cells = cells if columns is None else cells.gather(1, columns.expand(len(cells), -1))
+                pieces.append((*self._rows(owners, cells, own_draws), on_host[0, rows]))
+                start, room = stop, room - (stop - start)
+                if not room:
+                    *inputs, owners = _joined(pieces)
+                    yield inputs, owners
+                    room = size
+        if pieces:
+            *inputs, owners = _joined(pieces)
+            yield inputs, owners
+
+    def _rows(self, samples: Tensor, cells: Tensor, draws: Tensor) -> Iterator[Tensor]:
+        batch = self.batch
+        parts = zip(batch.inputs, batch.baselines.values, self._drawn, batch.layout.unflatten(cells), strict=True)
+        for inputs, values, drawn, mask in parts:
+            source, index = (values, samples) if drawn is None else (drawn, draws)
+            rows = inputs.index_select(0, samples.to(inputs.device))
+            yield torch.where(mask.to(inputs.device), source.index_select(0, index.to(inputs.device)), rows, out=rows)
+
+
+def _joined(pieces: list[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
+    """Concatenate each field of the pieces, and empty the list."""
+    joined = pieces[0] if len(pieces) == 1 else tuple(map(torch.cat, zip(*pieces, strict=True)))
+    pieces.clear()
+    return joined
+
+
+def _calm(draws: Tensor, part: Part) -> Tensor:
+    """One sample without the draws' own events: each cell from a draw that is near its feature's usual level there."""
+    grid = part.to_grid(draws)
+    values = grid.float()
+    usual = values.transpose(0, 1).flatten(1).nanmedian(1).values[:, None]
+    nearest = (values - usual).abs().argsort(dim=0, stable=True)[None, len(draws) // 8]
+    return part.from_cells(grid.gather(0, nearest).flatten(1))

@@ -1,0 +1,135 @@
+"""The space as the regression sees it: a bounded row of slots, in lanes of one width, on the samples' device."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from captum_cgs.search._archive import Archive, Reading
+from captum_cgs.search._requests import Asking, Request
+from captum_cgs.search._space import Floats, Indices, Masks
+
+_WIDEST_LANE = 128
+_SPARSE = 0.15  # of the units
+_FAR = 1e4  # in slots: the distance between two stretches
+
+
+class Lattice:
+    """A slot is a live unit. Where those are too many it is a run of them, short where their gains are large.
+
+    Attributes:
+        cost, linked: For each slot, as for the units of a space. The last lane is filled up with slots of no cost.
+        change, distance: (samples, slots), as in a guide, but free of each feature's unit of measure.
+        hint: (samples, slots): the gains that an earlier stage or search estimated, or None.
+    """
+
+    def __init__(self, archives: Sequence[Archive], most_slots: int) -> None:
+        self.archives, self.space, self.guide = archives, archives[0].space, archives[0].guide
+        _, live, gains, _ = archives[0].findings
+        self._units = np.arange(len(self.space)) if live is None else np.flatnonzero(live)
+        follows = self.space.linked[self._units] & (np.diff(self._units, prepend=-2) == 1)
+        self._starts = _slot_starts(follows, None if gains is None else np.abs(gains[self._units]), most_slots)
+        self._lengths = np.diff(self._starts, append=len(self._units))
+        self.is_coarse = len(self._starts) < len(self._units)
+        self.is_sparse = live is not None and len(self._units) <= _SPARSE * len(self.space)
+        self.mean_cost = self.space.cost[self._units].sum() / len(self._starts)
+        self._slot_of_unit = None
+        if len(self._starts) < len(self.space):
+            self._slot_of_unit = np.full(len(self.space), -1)
+            self._slot_of_unit[self._units] = np.repeat(np.arange(len(self._starts)), self._lengths)
+
+        self.steps = int(np.diff(np.flatnonzero(~follows[self._starts]), append=len(self._starts)).max())
+        self.width = -(-self.steps // -(-self.steps // _WIDEST_LANE))
+        self._padding = -len(self._starts) % self.width
+        self.links = np.pad(follows[self._starts], (0, self._padding))
+        self.linked = self.tensor(self.links).bool()
+        self.cost = self.tensor(self._sums(self.space.cost))
+        change, distance = (
+            np.stack([getattr(each.guide, name) for each in archives]) for name in ("change", "distance")
+        )
+        scale = _feature_scale(distance, self.space.feature)
+        self.change, self.distance = (self.tensor(self._sums(values / scale)) for values in (change, distance))
+        self.hint = None
+        if gains is not None:
+            hints = self._sums(np.stack([each.findings.gains for each in archives]))  # type: ignore[misc]
+            self.hint = self.tensor(hints / (np.abs(hints).max(1, keepdims=True) + 1e-300))
+
+    def __len__(self) -> int:
+        return len(self.links)
+
+    @cached_property
+    def gaps(self) -> Tensor:
+        """(lanes, width, width): how many slots lie from one to another."""
+        places = np.where(self.links, 1, _FAR).reshape(-1, self.width).cumsum(1)
+        if (np.diff(places) == 1).all():
+            places = places[:1]
+        lanes = self.tensor(places)
+        return (lanes[:, :, None] - lanes[:, None]).abs()
+
+    def smoothed(self, values: Tensor, length: float) -> Tensor:
+        """A moving average of (..., slots) values, with weights exp(-gap / length), that stays inside stretches."""
+        weights = self.ties(length)
+        return self.by_lane(values, weights / weights.sum(1, keepdim=True))
+
+    def ties(self, length: float) -> Tensor:
+        # Cut off, as arithmetic on numbers too small for float32 is very slow.
+        return (self.gaps / -length).clamp(min=-16).exp() * (self.gaps < 16 * length)
+
+    def by_lane(self, values: Tensor, matrices: Tensor) -> Tensor:
+        """Multiply each lane of (..., slots) values by its matrix."""
+        lanes = values.reshape(-1, len(matrices), self.width).transpose(0, 1)
+        return (lanes @ matrices).transpose(0, 1).reshape(values.shape)
+
+    def tensor(self, values: ArrayLike) -> Tensor:
+        return torch.from_numpy(np.asarray(values, np.float32)).to(self.guide.device)
+
+    def evaluate(self, masks: Tensor, draws: Indices | None = None) -> Asking[Reading]:
+        """The reading of (samples, masks, slots) booleans, with those first two axes."""
+        samples, count, _ = masks.shape
+        for archive in self.archives:
+            archive.spent += count * (self.guide.rows_per_mask if draws is None else 1)
+        owners = np.repeat([archive.guide.sample for archive in self.archives], count)
+        columns = masks.flatten(0, 1)[:, : len(self._starts)]
+        (reading,) = yield [
+            Request(owners, columns, self._slot_of_unit, None if draws is None else np.tile(draws, samples))
+        ]
+        return Reading(*(column.unflatten(0, (samples, count)) for column in reading))
+
+    def to_units(self, values: Tensor, *, shared: bool = False) -> Floats:
+        """(samples, slots) values for each unit, on the host. If `shared`, a slot's units divide its value."""
+        slots = values.cpu().numpy()[:, : len(self._starts)]
+        slots = slots / self._lengths if shared else slots
+        return slots if self._slot_of_unit is None else np.pad(slots, ((0, 0), (0, 1)))[:, self._slot_of_unit]
+
+    def _sums(self, values: Floats | Indices) -> Floats:
+        if self._slot_of_unit is not None:
+            values = np.add.reduceat(values[..., self._units], self._starts, -1)
+        return np.concatenate([values, np.zeros((*values.shape[:-1], self._padding))], -1)
+
+
+def _slot_starts(follows: Masks, importance: Floats | None, most: int) -> Indices:
+    """Half of the slots are spread evenly, and half by importance. Each stretch begins one, if they are not too many."""
+    if len(follows) <= most:
+        return np.arange(len(follows))
+    density = np.ones(len(follows))
+    if importance is not None and importance.any():
+        squares = np.square(importance / importance.max())
+        density += squares / squares.mean()
+    opens = np.diff(np.floor((density.cumsum() - density) * (most / density.sum())), prepend=-1) > 0
+    return np.flatnonzero(opens | ~follows if (~follows).sum() <= most else opens)
+
+
+def _feature_scale(distance: Floats, feature: Indices) -> Floats:
+    """(samples, units): the root mean square distance of each unit's feature."""
+    starts = np.flatnonzero(np.diff(feature, prepend=-1))
+    counts = np.diff(starts, append=len(feature))
+    largest = distance.max(1, keepdims=True) + 1e-300
+    scale = np.sqrt(np.add.reduceat(np.square(distance / largest), starts, 1) / counts) + 1e-100
+    import os
+
+    c = float(os.environ.get("CLIP", 2))
+    scale = scale / np.clip(scale / np.median(scale, 1, keepdims=True), 1 / c, c)
+    return np.repeat(scale * largest, counts, 1)

@@ -1,0 +1,67 @@
+"""Turn each slot's share of a prediction into strips that are as large as the evidence."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from captum_cgs.search._lattice import Lattice
+from captum_cgs.search._selection import worth
+
+# A cell must earn part of the mean share of the evidence, plus a few times the median share of all cells.
+K = dict(of_level=0.27, of_median=3.5, cap=0.45, spread=1.5, gain=3.0, eps=0.1, cost=0.55, weak=0.25, ends=0.0)
+
+
+class Level(NamedTuple):
+    """How strong the evidence is, as (samples, 1) tensors."""
+
+    mean: Tensor  # the share of one of its cells
+    price: Tensor  # the share that a cell must have to belong to it
+    slots: Tensor  # how many do
+
+
+def level(lattice: Lattice, shares: Tensor) -> Level:
+    """Start from the peak, and go from mean to price and back until they settle."""
+    per_cell = shares / lattice.cost.clamp(min=1)
+    smooth, usual = lattice.smoothed(per_cell, 1), _usual(lattice, per_cell)
+    mean = 0.7 * smooth.amax(1, keepdim=True)
+    for _ in range(4):
+        price = torch.minimum(K["of_level"] * mean + K["of_median"] * usual, K["cap"] * mean).clamp(min=1e-20)
+        cells = (smooth > price) * lattice.cost
+        mean = (smooth * cells).sum(1, keepdim=True) / cells.sum(1, keepdim=True).clamp(min=1)
+    return Level(mean, price, (smooth > price).sum(1, keepdim=True))
+
+
+def outline(lattice: Lattice, shares: Tensor, edge_price: float) -> Tensor:
+    """(samples, slots): 1 on the strips that speak for what is explained, and -1 on those that speak against it."""
+    sides = torch.cat([_spread(lattice, shares), _spread(lattice, -shares)])
+    mean, price, _ = level(lattice, sides)
+    # The other side is worth showing only where it is about as strong as the evidence.
+    mean, price = (values.maximum(values[: len(shares)].repeat(2, 1)) for values in (mean, price))
+    if lattice.is_sparse:  # screening has ruled out noise, so faint cells count too
+        mean, price = mean / 4, price / 20
+    net = sides - price * lattice.cost
+    lanes = len(lattice) // lattice.width if not lattice.links[:: lattice.width].any() else 1
+    stretch = max(1, lattice.space.steps / 200) ** 0.5  # long series read best with longer strips
+    edges = K["cost"] * edge_price * stretch * mean[:, 0]
+    found = worth(net.view(len(net), lanes, -1), edges, lattice.linked.view(lanes, -1)).flatten(1) > 0
+    speaks_for, against = (found & (lattice.cost > 0)).chunk(2)
+    return speaks_for.long() - (against & ~speaks_for).long()
+
+
+def _spread(lattice: Lattice, shares: Tensor) -> Tensor:
+    """Let a slot have its part of the neighbours' shares, by how far each lies from the baseline.
+
+    A network needs the ends of an event least, though they are as unusual as its middle. A slot with no share of
+    its own gets none this way.
+    """
+    distance = lattice.distance + K["eps"] * lattice.smoothed(lattice.distance, lattice.width) + 1e-12
+    fair = distance * lattice.smoothed(shares / lattice.smoothed(distance, K["spread"]), K["spread"])
+    return shares.maximum(fair.minimum(K["gain"] * shares.abs()))
+
+
+def _usual(lattice: Lattice, per_cell: Tensor) -> Tensor:
+    """The size of the median cell's share. Units that are not live count as zero."""
+    sizes, order = per_cell.abs().sort(1, descending=True)
+    beyond = lattice.cost[order].cumsum(1) > lattice.space.cost.sum() / 2
+    return (sizes * beyond).amax(1, keepdim=True)
