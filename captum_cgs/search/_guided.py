@@ -35,6 +35,15 @@ class Guided(BatchStage):
     temperature: tuple[float, float] = (1.2, 0.6)  # of the draws, at the start and the end of a climb
     adaptation: float = 0.25  # how fast the prior follows the evidence on where effects lie
     warp: float = 2.0
+    window: int = 999
+    by: int = 0
+    loyal: float = 0.0
+    chan: float = 0.0
+    noise: float = 4e-3
+    first: int = 2
+    t0: float = 1.2
+    t1: float = 0.6
+    jitter: float = 0.0
     spread: float = 0.5
     target: float = 0.9
 
@@ -57,7 +66,7 @@ class Guided(BatchStage):
     ) -> Asking[Tensor]:
         """Hand the best masks to the archives, and return the last estimate of each slot's gain."""
         size = min(max(rows // 12, 6), self.population, rows // 2)
-        generations = rows // size - 2
+        generations = rows // size - self.first
         prior, tried = Prior(self.surrogate, lattice), _Tried(lattice, self.selection, rows)
         amplitude = torch.ones_like(lattice.change)
         gains = prior.draws(amplitude, rows - generations * size, start)
@@ -68,16 +77,54 @@ class Guided(BatchStage):
             progress = generation / max(generations - 1, 1)
             niches = max(1, round(min(self.niches, size // 2) * (1 - progress / self.narrowed_at)))
             responses, centres = tried.responses(niches, self.warp)
-            noise = torch.full_like(amplitude[:, :1], _NOISE)
-            fit = posterior(
-                prior, amplitude, tried.design, responses, noise, size, rng, centres=centres, hint=lattice.hint
-            )
+            noise = torch.full_like(amplitude[:, :1], self.noise)
+            design = tried.design
+            if design.shape[2] > self.window:
+                closeness = (
+                    responses.amax(1)
+                    if self.by == 0
+                    else (design.take_along_dim(centres[:, None], 2).mT @ design).amax(1)
+                )
+                closeness = closeness.scatter(1, centres, torch.inf)
+                rows_ = closeness.argsort(dim=1, descending=True, stable=True)[:, : self.window]
+                design, responses = (
+                    design.take_along_dim(rows_[:, None], 2),
+                    responses.take_along_dim(rows_[:, None], 2),
+                )
+                centres = (rows_[:, None] == centres[..., None]).long().argmax(2)
+            fit = posterior(prior, amplitude, design, responses, noise, size, rng, centres=centres, hint=lattice.hint)
             niche = np.arange(size) % centres.shape[1]
             # Each niche also tries its best guess.
-            temperature = np.interp(progress, (0, 1), self.temperature) * (np.arange(size) > niche)
+            temperature = (
+                np.interp(progress, (0, 1), (self.t0, self.t1))
+                * np.exp(self.jitter * rng.uniform(-1, 1, size))
+                * (np.arange(size) > niche)
+            )
             means = (fit.mean / fit.scale).repeat(1, -(-size // centres.shape[1]), 1)[:, :size]
             gains = means.addcmul(lattice.tensor(temperature)[:, None] * tried.boldness, fit.deviations)
+            if self.loyal:
+                own = design.take_along_dim(centres[:, None], 2).mT.repeat(1, -(-size // centres.shape[1]), 1)[:, :size]
+                gains = (
+                    gains
+                    + 2
+                    * self.loyal
+                    * progress
+                    * lattice.tensor(rng.random((size, 1)))
+                    * gains.std(2, keepdim=True)
+                    * own
+                )
             yield from tried.evaluate(gains, self)
+            if self.chan and progress < 0.75:
+                r = []
+                for w in (fit.mean / fit.scale, fit.explained):
+                    c = prior.channels * amplitude[:, None]
+                    c0 = torch.stack([c[:, 0], c[:, 1]], 1)
+                    pw = lattice.smoothed(w[:, None] * c0[:, :, None], 4).square().mean(2) / (
+                        lattice.smoothed(c0.square(), 4) + 1e-9
+                    )
+                    pw = pw.sum(2)
+                    r.append(pw[:, 1] / pw[:, 0])
+                prior.channels[:, 1] *= ((r[0] / r[1]) ** self.chan).clamp(0.5, 2).nan_to_num(1)[:, None]
             if progress < 0.75:
                 amplitude = amplitude * _surprise(lattice, fit) ** (self.adaptation / 2)
         tried.hand_over()

@@ -22,7 +22,7 @@ class Lattice:
 
     Attributes:
         cost, linked: For each slot, as for the units of a space. The last lane is filled up with slots of no cost.
-        change, distance: (samples, slots), as in a guide, but free of each feature's unit of measure.
+        change, distance: (samples, slots), the mean of its units', but free of each feature's unit of measure.
         hint: (samples, slots): the gains that an earlier stage or search estimated, or None.
     """
 
@@ -50,8 +50,11 @@ class Lattice:
         change, distance = (
             np.stack([getattr(each.guide, name) for each in archives]) for name in ("change", "distance")
         )
+        lengths = np.pad(self._lengths, (0, self._padding), constant_values=1)
         scale = _feature_scale(distance, self.space.feature)
-        self.change, self.distance = (self.tensor(self._sums(values / scale)) for values in (change, distance))
+        self.change, self.distance = (
+            self.tensor(self._sums(values / scale) / lengths) for values in (change, distance)
+        )
         self.hint = None
         if gains is not None:
             hints = self._sums(np.stack([each.findings.gains for each in archives]))  # type: ignore[misc]

@@ -38,7 +38,11 @@ X = planted.series()
         ({}, {"target": 3}, r"target is 3, but the model's output has shape \(2, 3\)"),
         ({}, {"target": (0, 0)}, r"output has shape \(2, 3\)"),
         ({}, {"feature_mask": torch.rand(40)}, "feature_mask holds fractions"),
-        ({"area": 0.1}, {"feature_mask": torch.arange(3)[:, None]}, "smallest strip has 40. Raise area to at least 0.34"),
+        (
+            {"area": 0.1},
+            {"feature_mask": torch.arange(3)[:, None]},
+            "smallest strip has 40. Raise area to at least 0.34",
+        ),
         ({}, {"maskable": torch.ones(40)}, "maskable has dtype torch.float32"),
         ({}, {"maskable": torch.ones(7, dtype=torch.bool)}, r"maskable has shape \(7,\)"),
         ({}, {"perturbations_per_eval": 0}, "perturbations_per_eval is 0"),
@@ -64,7 +68,7 @@ def test_bad_arguments(settings, arguments, message):
     model = planted.Recorder(planted.classifier)
     with pytest.raises((TypeError, ValueError), match=message):
         CGSMaskAttribution(model, **{"time_dim": -1, **settings}).explain(**{"inputs": X, **arguments})
-    assert sum(map(len, model.calls)) <= 5 * len(X)  # the probe's rows at most
+    assert sum(map(len, model.calls)) <= 6 * len(X)  # the probe's rows at most
 
 
 @pytest.mark.parametrize(

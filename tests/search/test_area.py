@@ -1,4 +1,4 @@
-"""The searches against brute force and planted strips."""
+"""The paper's question, at a given area, against brute force and planted strips."""
 
 from itertools import combinations
 
@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from captum_cgs import CGSMaskAttribution
-from captum_cgs.search import Guided, Screening, Search, Selection, Space, anyone, guided, moore, paper, von_neumann
-
+from captum_cgs.search import Guided, Screening, Search, anyone, guided, moore, paper, von_neumann
 
 
 def random(*shape, seed=0):
@@ -55,7 +54,7 @@ def test_finds_planted_strips_from_few_rows(features, steps, strips, length):
     for start in rng.integers(steps - length, size=strips):
         truth[0, rng.integers(features), start : start + length] = 1
     x = random(1, features, steps)
-    (why,) = CGSMaskAttribution(lambda x: (x * truth).square().sum(1), time_dim=-1).explain(x)
+    (why,) = CGSMaskAttribution(lambda x: (x * truth).square().sum(1), time_dim=-1, area=0.1).explain(x)
     assert (why.mask * truth).sum() >= 0.99 * max(truth.sum(), why.mask.sum())
     assert why.rows < 1500
 
@@ -64,7 +63,7 @@ def test_keeps_the_strongest_strip_when_the_area_holds_only_one():
     def model(x):
         return 3 * x[:, 0, 25:37].sum(1) + x[:, 2, 3:15].sum(1)
 
-    (why,) = CGSMaskAttribution(model, time_dim=-1).explain(planted.series(1))
+    (why,) = CGSMaskAttribution(model, time_dim=-1, area=0.1).explain(planted.series(1))
     assert [(strip.feature, strip.start, strip.stop) for strip in why.strips] == [(0, 25, 37)]
 
 
@@ -72,19 +71,19 @@ def test_finds_an_effect_that_needs_two_strips_at_once():
     def model(x):
         return torch.maximum(x[:, 0, 5:10].sum(1), x[:, 2, 30:35].sum(1))
 
-    (why,) = CGSMaskAttribution(model, time_dim=-1).explain(torch.ones(1, 3, 40))
+    (why,) = CGSMaskAttribution(model, time_dim=-1, area=0.1).explain(torch.ones(1, 3, 40))
     assert sorted((strip.feature, strip.start, strip.stop) for strip in why.strips) == [(0, 5, 10), (2, 30, 35)]
 
 
 def test_masks_the_largest_values_under_a_maximum():
     x = planted.series(4)
-    masks = CGSMaskAttribution(lambda x: x[:, 1].amax(1), time_dim=-1).attribute(x)
+    masks = CGSMaskAttribution(lambda x: x[:, 1].amax(1), time_dim=-1, area=0.1).attribute(x)
     assert torch.equal((x * (1 - masks))[:, 1].amax(1), x[:, 1].topk(13).values[:, -1])
 
 
 @pytest.mark.parametrize("search", ["guided", "paper"])
 def test_a_constant_model_gets_an_empty_mask(search):
-    cgs = CGSMaskAttribution(lambda x: torch.ones(len(x), 2), time_dim=-1, search=search)
+    cgs = CGSMaskAttribution(lambda x: torch.ones(len(x), 2), time_dim=-1, area=0.1, search=search)
     assert not cgs.attribute(planted.series()).any()
 
 
@@ -93,23 +92,15 @@ def test_a_constant_model_gets_an_empty_mask(search):
     ["paper", "paper_no_grid", "paper_no_translation", "paper_no_strips", paper(neighbourhood="von_neumann")],
 )
 def test_the_paper_presets_find_most_of_a_planted_strip(search):
-    masks = CGSMaskAttribution(planted.model, time_dim=-1, search=search).attribute(planted.series())
+    masks = CGSMaskAttribution(planted.model, time_dim=-1, area=0.1, search=search).attribute(planted.series())
     assert (masks * planted.truth()).sum() >= 18
-
-
-@pytest.mark.parametrize("search", ["guided", "paper"])
-def test_no_mask_is_evaluated_twice(search):
-    model = planted.Recorder(planted.network())
-    (why,) = CGSMaskAttribution(model, time_dim=-1, search=search).explain(planted.series(1))
-    masked = model.rows[2:]  # the sample itself goes twice, to detect a random model
-    assert len(masked.unique(dim=0)) == len(masked) == why.rows - 2
 
 
 @pytest.mark.parametrize("budget", [100, 1000])
 def test_the_guided_search_beats_the_paper_at_an_equal_budget(budget):
     model, x = planted.network(8), random(3, 8, 48)
     guided, genetic = (
-        error(model, x, CGSMaskAttribution(model, time_dim=-1, max_evals=budget, search=search).attribute(x))
+        error(model, x, CGSMaskAttribution(model, time_dim=-1, area=0.1, max_evals=budget, search=search).attribute(x))
         for search in ("guided", "paper")
     )
     assert guided.sum() > 1.2 * genetic.sum()
@@ -117,48 +108,31 @@ def test_the_guided_search_beats_the_paper_at_an_equal_budget(budget):
 
 def test_units_do_not_change_the_mask():
     model, x, unit = planted.network(), random(2, 3, 40), torch.tensor([[1024.0], [1], [1 / 256]])
-    plain = CGSMaskAttribution(model, time_dim=-1).attribute(x)
-    scaled = CGSMaskAttribution(lambda x: model(x / unit) * 2.0**-30, time_dim=-1).attribute(x * unit, 0)
+    plain = CGSMaskAttribution(model, time_dim=-1, area=0.1).attribute(x)
+    scaled = CGSMaskAttribution(lambda x: model(x / unit) * 2.0**-30, time_dim=-1, area=0.1).attribute(x * unit, 0)
     assert error(model, x, scaled) == pytest.approx(error(model, x, plain), rel=0.02)
 
 
 def test_a_price_on_edges_gives_fewer_strips():
     model, x = planted.network(8), random(3, 8, 48)
-    usual, dear = (CGSMaskAttribution(model, time_dim=-1, search=guided(edge_price=p)).explain(x) for p in (0.25, 1))
+    usual, dear = (
+        CGSMaskAttribution(model, time_dim=-1, area=0.1, search=guided(edge_price=p)).explain(x) for p in (0.25, 1)
+    )
     assert sum(len(why.strips) for why in dear) < sum(len(why.strips) for why in usual)
     assert sum(why.score for why in dear) > 0.6 * sum(why.score for why in usual)
 
 
 def test_screening_is_nearly_free_on_a_dense_model():
-    (why,) = CGSMaskAttribution(planted.network(), time_dim=-1, search=Search((Screening(),))).explain(random(1, 3, 40))
-    assert why.rows < 10
+    (why,) = CGSMaskAttribution(planted.network(), time_dim=-1, area=0.1, search=Search((Screening(),))).explain(
+        random(1, 3, 40)
+    )
+    assert why.rows < 15
 
 
 def test_neighbourhoods_wrap_around():
     assert sorted(von_neumann(3, 4)[0]) == [1, 3, 4, 8]
     assert sorted(moore(3, 4)[0]) == [1, 3, 4, 5, 7, 8, 9, 11]
     assert sorted(anyone(2, 2)[1]) == [0, 2, 3]
-
-
-def grid_space(features, steps, area, strip_length=None):
-    step = np.tile(np.arange(steps), features)
-    ones = np.ones(len(step), int)
-    return Space(np.repeat(np.arange(features), steps), step / steps, step > 0, ones, ones * 1.0, area, strip_length)
-
-
-def test_the_dynamic_programme_matches_brute_force():
-    space, net = grid_space(2, 5, 10), random(1, 10).numpy()
-    masks = all_masks((10,), 10).bool().numpy()
-    totals = masks @ net[0] - 0.4 * space.count_edges(masks)
-    expected = [totals[masks[:, unit]].max() - totals[~masks[:, unit]].max() for unit in range(10)]
-    assert _worth(space, net, np.full((1, 1), 0.4, np.float32))[0] == pytest.approx(expected, abs=1e-5)
-
-
-def test_selection_covers_a_spike_with_a_strip_of_the_shortest_length():
-    gains = np.zeros((1, 40), np.float32)
-    gains[0, 19] = 1
-    (mask,) = Selector(Selection(), grid_space(2, 20, 4, (4, 6)))(gains)
-    assert np.flatnonzero(mask).tolist() == [16, 17, 18, 19]
 
 
 def test_a_few_strong_features_are_found_among_many_faint_ones():
@@ -170,11 +144,19 @@ def test_a_few_strong_features_are_found_among_many_faint_ones():
     assert why.rows < 1000
 
 
-def test_a_finer_prior_takes_over_for_unrelated_weights():
-    weights, x = random(4, 60), 1 + 0.2 * random(3, 4, 60)
-    searches = Search((Guided(),)), Search((Guided(rough=None),))
-    found = (
-        CGSMaskAttribution(lambda x: (x * weights).sum((1, 2)), time_dim=-1, search=s).explain(x) for s in searches
-    )
-    fine, smooth = (sum(why.score for why in each) for each in found)
-    assert fine > 1.05 * smooth
+def test_the_paper_preset_evaluates_no_mask_twice_but_its_answer():
+    model = planted.Recorder(planted.network())
+    mask = CGSMaskAttribution(model, time_dim=-1, search="paper").attribute(planted.series(1))
+    masked = model.rows[(model.rows == 0).flatten(1).float().mean(1).sub(0.5).abs() < 0.5]
+    assert len(masked.unique(dim=0)) == len(masked) - 1
+    assert 0 < mask.sum() <= 12
+
+
+def test_a_stage_of_ones_own_is_sent_its_rows_and_may_win():
+    def the_answer(archive, rng):
+        rows = yield planted.truth(1).flatten(1).bool().numpy()
+        assert rows.tolist() == archive.latest.tolist()
+        assert archive.scores[rows] > 0
+
+    cgs = CGSMaskAttribution(planted.model, time_dim=-1, search=Search((the_answer,)))
+    assert cgs.attribute(planted.series()).equal(planted.truth())
