@@ -20,6 +20,7 @@ from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Prior, Surrogate, posterior
 
+_ROWS_FOR_BOTH = 480  # a smaller budget tries each pair with one of a Background's two baselines
 E = dict(
     first=0.31,
     per=36,
@@ -64,7 +65,12 @@ class Evidence(BatchStage):
 
 
 def affordable_pairs(archive: Archive) -> int:
-    return archive.remaining * archive.guide.rows_per_mask // (4 if archive.guide.draws else 2)
+    return archive.remaining * archive.guide.rows_per_mask // (2 * _baselines(archive))
+
+
+def _baselines(archive: Archive) -> int:
+    """How many a pair is tried with."""
+    return 2 if archive.guide.draws and archive.remaining * archive.guide.rows_per_mask >= _ROWS_FOR_BOTH else 1
 
 
 def estimate_shares(
@@ -77,7 +83,7 @@ def estimate_shares(
     first = max(round(E["first"] * pairs), min(pairs, 24))
     later = -(-(pairs - first) // E["per"])
     ends = np.linspace(first, pairs, later + 1).round().astype(int).tolist()
-    prior, samples = Prior(surrogate, lattice), len(lattice.archives)
+    prior, samples, baselines = Prior(surrogate, lattice), len(lattice.archives), _baselines(lattice.archives[0])
     design = lattice.change.new_empty(samples, len(lattice), pairs)
     amplitude = (
         torch.ones_like(lattice.change) if lattice.hint is None else (_nearness(lattice, lattice.hint) + 0.1).sqrt()
@@ -90,7 +96,7 @@ def estimate_shares(
     for start, stop, following in zip([0, *ends], ends, [*np.diff(ends).tolist(), 1], strict=False):
         design[..., start:stop] = kept.mT
         design[..., start:stop].mul_(2).sub_(1)
-        responses.append((yield from _responses(lattice, kept, start)))
+        responses.append((yield from _responses(lattice, kept, start, baselines)))
         observed = torch.cat(responses, 2)
         scale = observed.nan_to_num(0).abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(observed.dtype).tiny)
         fit = posterior(
@@ -108,13 +114,15 @@ def estimate_shares(
     return shares, scale[:, 0]
 
 
-def _responses(lattice: Lattice, kept: Tensor, done: int) -> Asking[Tensor]:
+def _responses(lattice: Lattice, kept: Tensor, done: int, baselines: int) -> Asking[Tensor]:
     """(samples, baselines, pairs), with NaN where the model failed.
 
     A Background gives two baselines: its draws in turn, and its calm composite, whose own events add no noise.
     """
     count, draws = kept.shape[1], lattice.guide.draws
     turns = [(done + np.arange(count)) % draws, np.full(count, draws)] if draws else [np.zeros(count, np.int64)]
+    if len(turns) > baselines:
+        turns = [np.where(np.arange(count) % 3 == 2, (done + np.arange(count)) // 3 % draws, draws)]
     masks = torch.cat([~kept, kept] * len(turns), 1)
     reading = yield from lattice.evaluate(masks, np.repeat(turns, 2, 0).ravel())
     values = reading.values.masked_fill(reading.scores.isinf(), torch.nan).unflatten(1, (len(turns), 2, count))

@@ -26,7 +26,7 @@ class Guided(BatchStage):
     Without a budget it makes one climb of `rows` masks. With one it climbs for longer, and again from new starts.
     """
 
-    surrogate: Surrogate = Surrogate(rough=0.15, unsigned=0.3, linear=0.3, reach=6.0)
+    surrogate: Surrogate = Surrogate(rough=0.25, unsigned=0.45, linear=0.45, reach=8.0)
     selection: Selection = Selection()
     rows: int = 336
     population: int = 24
@@ -34,15 +34,15 @@ class Guided(BatchStage):
     narrowed_at: float = 0.5  # the share of a climb after which one niche is left
     temperature: tuple[float, float] = (1.2, 0.6)  # of the draws, at the start and the end of a climb
     adaptation: float = 0.25  # how fast the prior follows the evidence on where effects lie
-    warp: float = 2.0
-    window: int = 999
+    warp: float = 1.0
+    window: int = 160
     by: int = 0
     loyal: float = 0.0
-    chan: float = 0.0
-    noise: float = 4e-3
+    chan: float = 1.0
+    noise: float = 2e-3
     first: int = 2
     t0: float = 1.2
-    t1: float = 0.6
+    t1: float = 0.5
     jitter: float = 0.0
     spread: float = 0.5
     target: float = 0.9
