@@ -1,6 +1,7 @@
 """Does the default mask find a planted event, and how fast? Beside peers that are told the event's size."""
 
 from dataclasses import astuple, dataclass
+from functools import partial
 from statistics import fmean
 
 from benchmarks.harness import ours, peers, planted, scoring
@@ -24,9 +25,9 @@ class Result:
         return shares(self.f1, *astuple(self.ranking))
 
 
-def our_result(task: Task) -> Result:
-    run = measure(task, ours.default)
-    ranking = scoring.ranking(ours.cell_scores(task), task.truth)
+def our_result(task: Task, baselines: float | None = None) -> Result:
+    run = measure(task, partial(ours.default, baselines=baselines))
+    ranking = scoring.ranking(ours.cell_scores(task, baselines), task.truth)
     return Result(scoring.f1(run.found, task.truth), ranking, run.rows, run.seconds)
 
 
@@ -39,9 +40,14 @@ def peer_result(task: Task, peer: str, quick: bool) -> Result:
 
 def timex_table(tasks: list[Task], quick: bool) -> None:
     header("F1 / AUPRC / AUP / AUR", *(f"{task.name} ({task.skill:.2f})" for task in tasks), "Rows", "ms")
-    for method in [ours.NAME, *TIMEX_PEERS]:
-        results = [our_result(task) if method == ours.NAME else peer_result(task, method, quick) for task in tasks]
-        row(method, *results, fmean(each.rows for each in results), 1000 * fmean(each.seconds for each in results))
+    methods = {
+        ours.NAME: our_result,
+        f"{ours.NAME}, with the peers' baseline": lambda task: our_result(peers.centred(task), 0),
+        **{peer: partial(peer_result, peer=peer, quick=quick) for peer in TIMEX_PEERS},
+    }
+    for name, method in methods.items():
+        results = [method(task) for task in tasks]
+        row(name, *results, fmean(each.rows for each in results), 1000 * fmean(each.seconds for each in results))
 
 
 def events_table(title: str, tasks: list[Task], quick: bool) -> None:

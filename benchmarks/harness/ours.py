@@ -14,8 +14,8 @@ def default(task: Task, baselines: object = None, **settings: object) -> Tensor:
     return CGSMaskAttribution(task.model, time_dim=-1, **settings).attribute(task.inputs, baselines).bool()
 
 
-def cell_scores(task: Task) -> Tensor:
-    return CGSMaskAttribution(task.model, time_dim=-1, binary=False).attribute(task.inputs)
+def cell_scores(task: Task, baselines: object = None) -> Tensor:
+    return CGSMaskAttribution(task.model, time_dim=-1, binary=False).attribute(task.inputs, baselines)
 
 
 def fixed_area(task: Task, **settings: object) -> Tensor:
