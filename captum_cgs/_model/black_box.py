@@ -1,6 +1,6 @@
 """The only caller of the model: it packs rows into calls of sizes that the model can take."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from numbers import Real
 from typing import Any
@@ -90,27 +90,6 @@ class BlackBox:
                     raise
                 self.rows_per_call = size // 2
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
-
-    def evaluate(self, masks: Mapping[int, Tensor]) -> dict[int, Tensor]:
-        """Each sample's outputs, on the CPU, for its (rows, cells) masks."""
-        counts = [len(rows) for rows in masks.values()]
-        samples = torch.tensor(list(masks)).repeat_interleave(torch.tensor(counts))
-        cells = torch.cat(list(masks.values())).to(self.batch.inputs[0].device)
-        calls = 1 if self.whole_batches else -(-len(samples) // self.rows_per_call)
-        outputs = [
-            self.outputs(list(self._perturbed(rows, piece)), rows)
-            for rows, piece in zip(samples.tensor_split(calls), cells.tensor_split(calls), strict=True)
-        ]
-        return dict(zip(masks, torch.cat(outputs).cpu().split(counts), strict=True))
-
-    def _perturbed(self, samples: Tensor, cells: Tensor) -> Iterator[Tensor]:
-        batch = self.batch
-        for inputs, baselines, mask in zip(
-            batch.inputs, batch.baselines.values, batch.layout.unflatten(cells), strict=True
-        ):
-            rows = samples.to(inputs.device)
-            perturbed = inputs.index_select(0, rows).contiguous()
-            yield torch.where(mask.to(inputs.device), baselines.index_select(0, rows), perturbed, out=perturbed)
 
     def _call_size(self, waiting: int) -> int:
         if waiting >= self.rows_per_call:

@@ -182,6 +182,8 @@ class _Probe:
         noise = _like(outputs, noise if is_random else noise.maximum(2 * gap))
         self.box.check_large_call = partial(self._check_large_call, noise)
         budget = None if self.max_evals is None else self.max_evals - self._rows - 1
+        if budget and self.box.whole_batches and len(first) > 1:
+            budget -= budget // 5  # for the rows that fill in while other samples need more
         return Predictions(outputs, noise, is_random, self._rows, budget, seen)
 
     @property
@@ -249,8 +251,8 @@ def _in_company(box: BlackBox, company: tuple[Tensor, ...]) -> tuple[Tensor, Ten
     samples = torch.arange(count).repeat_interleave(_COMPANY_ROWS)
     is_sample = torch.arange(len(samples)) % 6 % 5 > 0  # the company comes first and last in turn
     rows = [torch.cat(pair)[samples + count * is_sample] for pair in zip(company, box.batch.inputs, strict=True)]
-    # The first sample goes apart from the others, and some call differs in size from the batch.
-    cuts = [] if count == 1 or box.whole_batches else [3, 5] if count == 3 else [3]
+    # The samples are parted, and the first call differs in size from the batch.
+    cuts = [] if count == 1 or box.whole_batches else [2, 6] if count == 3 else [3]
     parts = torch.arange(len(samples)).tensor_split(cuts)
     outputs = torch.cat([box.outputs([tensor[part] for tensor in rows], samples[part]) for part in parts]).cpu()
     return _flat(outputs[is_sample]).reshape(count, 2, -1).transpose(0, 1), outputs[~is_sample]

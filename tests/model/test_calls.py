@@ -100,6 +100,12 @@ def test_an_exported_module_with_a_fixed_batch(fixed, samples, perturbations_per
     assert sum(why.rows for why in found) == sum(rows)
 
 
+@pytest.mark.parametrize("max_evals", [50, 100, 200])
+def test_the_rows_that_fill_a_fixed_batch_stay_within_max_evals(max_evals):
+    model = planted.Recorder(lambda x: (x.view(8, 3, 40).cumsum(2) / 9).sin().sum((1, 2)))
+    assert max(why.rows for why in explain(model, planted.series(8) - 1.5, max_evals)) <= max_evals
+
+
 @pytest.mark.parametrize("samples", [1, 2])
 @pytest.mark.parametrize("number", [float, np.float32, lambda value: value.numpy()[()]])
 def test_a_number_as_the_output(samples, number):

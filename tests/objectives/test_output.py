@@ -215,7 +215,7 @@ def test_a_sample_gets_the_same_answer_in_any_batch():
 
 
 def test_a_multi_hot_target_explains_its_labels():
-    cgs = CGSMaskAttribution(lambda x: label_logits(x).sigmoid(), time_dim=-1, area=0.2)
+    cgs = CGSMaskAttribution(lambda x: label_logits(x).sigmoid(), time_dim=-1)
     mask = cgs.attribute(planted.series(), target=torch.tensor([[1.0, 0, 1], [0, 1, 0]]))
     assert mask[:, :, 10:20].sum(2).tolist() == mask.sum(2).tolist() == [[10, 0, 10], [0, 10, 0]]
 
