@@ -4,7 +4,6 @@ import logging
 import warnings
 
 import numpy as np
-import torch
 from darts import TimeSeries
 from darts.models import DLinearModel
 from darts.utils.data import PLModuleInput
@@ -41,5 +40,5 @@ def forecast(rows):
     return np.stack([each.values() for each in found])
 
 
-(why,) = CGSMaskAttribution(forecast, time_dim=1).explain(torch.tensor(past.values())[None], feature_names=COLUMNS)
+(why,) = CGSMaskAttribution(forecast).explain(past.to_dataframe(), output_name="sales")
 print(f"\nWhy tomorrow's forecast is high:\n{why}")

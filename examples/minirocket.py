@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from ts_files import WATCH_SIGNALS
 
 from captum_cgs import CGSMaskAttribution
-from captum_cgs.baselines import training_mean
+from captum_cgs.baselines import Background
 
 (train, train_labels), (test, test_labels) = (load_basic_motions(split) for split in ("train", "test"))
 # The default ridge head gives only 0 or 1, which tells the search nothing until the class flips.
@@ -16,9 +16,7 @@ classifier = MiniRocketClassifier(n_kernels=840, estimator=LogisticRegression(),
 )
 print(f"Test accuracy: {classifier.score(test, test_labels):.0%}")
 
-cgs = CGSMaskAttribution(lambda x: classifier.predict_proba(x.numpy()), time_dim=-1, objective="cross_entropy")
-usual = training_mean(torch.from_numpy(train), time_dim=-1)  # the values are not centred, so zero is not neutral
-for why in cgs.explain(
-    torch.from_numpy(test[[10, 20]]), usual, feature_names=WATCH_SIGNALS, class_names=classifier.classes_
-):
+cgs = CGSMaskAttribution(lambda x: classifier.predict_proba(x.numpy()), time_dim=-1)
+still = Background(torch.from_numpy(train[train_labels == "standing"]).float(), draws=4)  # zero is not neutral here
+for why in cgs.explain(test[[10, 20]], still, feature_names=WATCH_SIGNALS, class_names=classifier.classes_):
     print(f"\n{why}")

@@ -45,5 +45,5 @@ def forecast(rows):
     return model.predict(series.rename_axis(["unique_id", "ds"]).reset_index())["MLP"].to_numpy().reshape(len(rows), -1)
 
 
-(why,) = CGSMaskAttribution(forecast, time_dim=1).explain(torch.tensor(past.values)[None], feature_names=COLUMNS)
+(why,) = CGSMaskAttribution(forecast).explain(past, feature_names=COLUMNS, output_name="sales")
 print(f"\nWhy tomorrow's forecast is high:\n{why}")
