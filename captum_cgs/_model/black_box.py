@@ -154,7 +154,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _as_tensor(result: object) -> Tensor:
-    if isinstance(result, Real | np.generic):
+    if all(isinstance(each, Real | np.generic) for each in (result if isinstance(result, list) else [result])):
         result = np.array(result)
     if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
         result = torch.from_numpy(result.copy())

@@ -1,6 +1,6 @@
 """Settle the kind of output once, before the search, from the best evidence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -193,10 +193,11 @@ def _check_declared(output: Output, seen: Tensor, objective: object) -> None:
 
 
 def _check_names(output: Output, shape: tuple[int, ...], class_names: Sequence[str] | None) -> None:
+    if isinstance(class_names, str | Mapping | set):
+        raise TypeError(f"class_names is a {type(class_names).__name__}; expected a list in the order of the outputs.")
     size = 1 if len(shape) == 1 else shape[output.class_axis or -1]
     expected = max(size, 2) if output.is_classifier else size
-    if class_names is not None and (isinstance(class_names, str) or len(class_names) != expected):
-        count = 1 if isinstance(class_names, str) else len(class_names)
+    if class_names is not None and (count := len(class_names)) != expected:
         raise ValueError(
             f"class_names has {count} name(s), but the model has {expected} class(es). Give one for each, in the "
             "order of its outputs; a single output has two, no and yes."

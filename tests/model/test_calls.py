@@ -113,6 +113,10 @@ def test_a_number_as_the_output(samples, number):
     assert masks(found).equal(planted.truth(samples))
 
 
+def test_a_list_of_numbers_as_the_output():
+    assert masks(explain(lambda x: planted.model(x).tolist(), planted.series())).equal(planted.truth())
+
+
 def test_one_number_for_all_rows_is_asked_row_by_row():
     assert masks(explain(lambda x: planted.model(x).sum().item(), planted.series(), 300)).equal(planted.truth())
 

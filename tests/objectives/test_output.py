@@ -194,6 +194,11 @@ def test_doubt_and_contradiction_are_errors(model, evidence, message):
         settle(model, **evidence)
 
 
+def test_a_dict_of_class_names_is_not_read_by_its_keys():
+    with pytest.raises(TypeError, match="class_names is a dict"):
+        settle(planted.classifier, class_names={0: "a", 1: "b", 2: "c"})
+
+
 def test_extreme_inputs_are_counted_and_leave_codes_alone():
     x = planted.series()
     x[:, 2] = 3
