@@ -84,14 +84,18 @@ def test_the_data_are_their_own_baseline_for_any_batches_and_after_a_resume(tmp_
     series = planted.series(20) + 80
     series[3, 1, 10:20] += 30
     loaders = {"small": DataLoader(series, 3), "large": DataLoader(series, 32), "stream": DataLoader(Stream(series), 7)}
-    found = {name: run(tmp_path / name, planted.model, loaders[name], baselines=None, max_evals=5) for name in loaders}
+    settings = {"baselines": None, "max_evals": None}
+    found = {name: run(tmp_path / name, planted.model, loader, **settings) for name, loader in loaders.items()}
     (tmp_path / "small" / "shard-0000001.parquet").unlink()
-    found["small"] = run(tmp_path / "small", planted.model, loaders["large"], baselines=None, max_evals=5)
+    found["small"] = run(tmp_path / "small", planted.model, loaders["large"], **settings)
     draws = list(found["large"][0].draws)
     assert len(set(draws)) == 16
     for why in (why for each in found.values() for why in each):
         assert (why.baseline, list(why.draws)) == ("background", draws)
         torch.testing.assert_close(why.baselines, series[draws].mean(0))
+    masks = [torch.stack([why.mask for why in each]) for each in found.values()]
+    assert all(torch.equal(each, masks[0]) for each in masks)
+    assert torch.equal(masks[0][3], planted.truth()[0])
 
 
 def test_the_default_baseline_shows_a_level(tmp_path):
@@ -141,7 +145,7 @@ def test_times_that_do_not_fit_are_refused_before_any_search(tmp_path, loader, t
 
 def test_batches_of_several_lengths_share_the_default_baseline(tmp_path):
     found = run(
-        tmp_path, planted.model, [planted.series(3), planted.series(3, 1)[..., :30]], baselines=None, max_evals=5
+        tmp_path, planted.model, [planted.series(3), planted.series(3, 1)[..., :30]], baselines=None, max_evals=None
     )
     assert sorted(found[5].draws) == list(range(6))
     torch.testing.assert_close(found[0].baselines[:, :30], found[5].baselines)

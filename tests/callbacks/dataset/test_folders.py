@@ -149,7 +149,7 @@ def test_functions_are_told_apart(tmp_path, first, second):
         run(tmp_path, second, [planted.series()], max_evals=5)
 
 
-@pytest.mark.parametrize("noise", [1e-6])
+@pytest.mark.parametrize("noise", [1e-6, 0.05])
 def test_rounding_and_sampling_do_not_make_another_model(tmp_path, noise):
     generator = torch.Generator().manual_seed(0)
     for _ in range(3):
