@@ -47,6 +47,8 @@ class CGSMaskAttribution(PerturbationAttribution):
         max_evals: The most rows that a search may send through the model for each sample.
         search: "guided" (the default), "paper", or a `Search` from `captum_cgs.search`.
         seed: Each sample's search starts from this seed, wherever it stands in a batch.
+        binary: False makes `attribute` return a signed score for each cell in place of the mask: its estimated
+            share of the way from the output with everything masked to the actual one.
 
     Example:
         >>> import torch
@@ -69,13 +71,17 @@ class CGSMaskAttribution(PerturbationAttribution):
         max_evals: int | None = None,
         search: Search | str | None = None,
         seed: int = 0,
+        binary: bool = True,
     ) -> None:
         if not callable(forward_func):
             raise TypeError(
                 f"forward_func is of type {type(forward_func).__name__}; expected a model or a function. "
                 "For an estimator, pass lambda x: estimator.predict_proba(x.numpy())."
             )
+        if not isinstance(binary, bool):
+            raise TypeError(f"binary is {binary!r}; expected True for masks, or False for a score for each cell.")
         super().__init__(forward_func)
+        self.binary = binary
         self.settings = Settings.checked(
             time_dim=time_dim,
             area=area,
@@ -100,7 +106,7 @@ class CGSMaskAttribution(PerturbationAttribution):
         *,
         maskable: Tensors | None = None,
     ) -> Inputs:
-        """Return a mask like `inputs`, with 1.0 where a cell is salient and 0.0 elsewhere.
+        """Return a mask like `inputs`, with 1.0 where a cell is salient and 0.0 elsewhere; or see `binary`.
 
         The arguments are those of Captum's `FeatureAblation.attribute`, and `maskable`.
 
@@ -123,9 +129,15 @@ class CGSMaskAttribution(PerturbationAttribution):
             inputs, self.settings.time_dim, baselines, additional_forward_args, feature_mask, maskable
         )
         found = explain_batch(
-            self.forward_func, self.settings, batch, target, perturbations_per_eval, show_progress, masks_only=True
+            self.forward_func,
+            self.settings,
+            batch,
+            target,
+            perturbations_per_eval,
+            show_progress,
+            masks_only=self.binary,
         )
-        return cast(Inputs, batch.like_inputs([each.cells for each in found]))
+        return cast(Inputs, batch.like_inputs([each.cells if self.binary else each.scores for each in found]))
 
     def explain(
         self,
@@ -191,7 +203,7 @@ class CGSMaskAttribution(PerturbationAttribution):
 
     @property
     def multiplies_by_inputs(self) -> bool:
-        return False
+        return not self.binary
 
     @classmethod
     def get_name(cls) -> str:

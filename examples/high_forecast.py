@@ -22,8 +22,7 @@ windows = np.concatenate([days[:-3], days[1:-2], days[2:-1]], 1)
 ridge = Ridge(100).fit(windows.reshape(len(windows), -1), days[3:, :, 2])
 cgs = CGSMaskAttribution(lambda x: ridge.predict(x.flatten(1).numpy()), time_dim=1)
 
-peak = int(ridge.predict(days[-3:].reshape(1, -1)).argmax())
 units = {"temperature": "°C", "wind": "m/s", "load": "MW"}
-(why,) = cgs.explain(data.tail(72), Background(torch.tensor(windows)), peak, output_name="load", units=units)
+(why,) = cgs.explain(data.tail(72), Background(torch.tensor(windows)), output_name="load", units=units)
 print(why)
 why.plot().savefig("high_forecast.png")

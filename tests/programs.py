@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     "demo": r"for +accelerometer . +steps.*report.html.*tensorboard --logdir",
     "patient_risk": r"class dies is 9\d% as given.*Lactate was [89]\.\d+ mmol/L",
-    "high_forecast": r"forecast of load for 2025-07-15 14:00.*temperature was 3\d\.?\d? °C",
+    "high_forecast": r"forecast of load for 2025-07-15 1.*temperature was 3\d\.?\d? °C .* 2025-07-14 12:00 to 18:00",
     "sensor_anomaly": r"bearing was 6\d\.?\d? °C .* from 2025-05-06 09:3[456] to 09:4[1-4]",
     "leak": r"clean: .* holds \d?\d% .*leaky: validation accuracy (9\d|100)%.* holds ([789]\d|100)% ",
     "swap": r"FeatureAblation scores .* marks",

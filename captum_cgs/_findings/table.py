@@ -6,7 +6,7 @@ from captum_cgs._findings import wording
 from captum_cgs._findings.findings import Findings, Strip
 from captum_cgs._findings.quantities import counted, number, percent
 
-MAX_STRIPS = 20  # on each side
+MAX_STRIPS = 10  # on each side
 
 
 def strip_rows(why: Findings) -> list[list[str]]:
@@ -28,12 +28,12 @@ def footnotes(why: Findings) -> list[str]:
     if left_out := sum(len(strips[MAX_STRIPS:]) for strips in (why.strips, why.against)):
         notes.append(f"Not listed: {counted(left_out, 'weaker strip')}.")
     if why.has_contributions and not math.isnan(why.rest):
-        sides = {"for": why.strips, "against": why.against}
+        sides = {"from the strips": why.strips, "from those against": why.against}
         terms = [f"{_signed(sum(s.contribution for s in strips))} {side}" for side, strips in sides.items() if strips]
         notes.append(
             f"{wording.quantity(why)}: {level(why, why.reference, why.value)} with everything masked, "
-            f"{', '.join(terms)}, {_signed(why.rest)} from the other cells, {level(why, why.value, why.reference)} "
-            "as given."
+            f"{', '.join(terms)}, {_signed(why.rest)} from the other cells: "
+            f"{level(why, why.value, why.reference)} as given."
         )
     return notes
 
@@ -41,7 +41,7 @@ def footnotes(why: Findings) -> list[str]:
 def level(why: Findings, value: float, beside: float) -> str:
     """The reference or the value, with its unit or its probability."""
     text = number(value, wording.unit(why), beside=beside)
-    return f"{text} ({percent(wording.probability(value))})" if why.quantity == "log_odds" else text
+    return f"{text} ({percent(wording.probability(value))})" if wording.is_one_class(why) else text
 
 
 def comes_back(why: Findings, strip: Strip) -> str:
@@ -61,7 +61,8 @@ def _cells(why: Findings, strip: Strip) -> dict[str, str]:
         cells["effect"] = "" if math.isnan(strip.effect) else number(strip.effect)
     elif why.quantity == "log_odds":
         cells["log-odds"] = _signed(strip.contribution)
-        cells["points"] = "" if math.isnan(strip.contribution) else f"{wording.points(why, strip):+.1f}"
+        has_points = wording.is_one_class(why) and not math.isnan(strip.contribution)
+        cells["points"] = f"{wording.points(why, strip):+.1f}" if has_points else ""
     else:
         cells["adds"] = _signed(strip.contribution, wording.unit(why))
     return cells | {"comes back": comes_back(why, strip)}

@@ -18,6 +18,7 @@ _BASELINE_NOTES = {
     "given": "Masked cells become the given baseline, so values that equal it cannot show.",
 }
 _BASELINE_WORDS = {"background": "a usual", "median": "its median of"}
+_SMALL_CHANGE, _ROUNDING = 0.05, 1e-6
 
 
 def answer(why: Findings) -> list[str]:
@@ -39,8 +40,7 @@ def headline(why: Findings) -> list[str]:
         sentences = _change(why, why.reference_prediction, "with everything masked")
     if why.strips:
         return sentences
-    reason = "the inputs only push the other way" if why.against else "the inputs hardly move the prediction"
-    return [f"There are no strips: {reason}.", *sentences]
+    return [f"There are no strips: {_reason_for_no_strips(why)}.", *sentences]
 
 
 def baseline_note(why: Findings) -> list[str]:
@@ -57,11 +57,11 @@ def describe(why: Findings, strip: Strip) -> str:
     sentence += f" {lead_in}{span}" if span else ""
     if math.isnan(strip.contribution):
         return f"{sentence}."
-    if why.quantity == "log_odds" and abs(share := points(why, strip)) >= 1:
+    if is_one_class(why) and abs(share := points(why, strip)) >= 1:
         amount = f"{counted(round(abs(share)), 'point')} of probability"
     else:
         amount = number(abs(strip.contribution), "in log-odds" if why.quantity == "log_odds" else unit(why))
-    amount += " on average" * (why.quantity == "weighted_mean")
+    amount += " of the objective's score" if why.quantity == "custom" else " on average" * (why.target is None)
     return f"{sentence}, which {'adds' if strip.contribution >= 0 else 'takes off'} {amount}."
 
 
@@ -88,6 +88,11 @@ def values(why: Findings, strip: Strip) -> tuple[str, str]:
     return text, number(usual, beside=_mean(given))
 
 
+def is_one_class(why: Findings) -> bool:
+    """Whether `value` is the log-odds of one class, and so stands for a probability."""
+    return why.quantity == "log_odds" and why.target is not None
+
+
 def points(why: Findings, strip: Strip) -> float:
     """A contribution in percentage points: the whole change in probability, shared out as the log-odds are."""
     start, end = probability(why.reference), probability(why.value)
@@ -102,12 +107,16 @@ def probability(log_odds: float) -> float:
 def quantity(why: Findings) -> str:
     """What `value` and the contributions measure, as a label."""
     if why.quantity == "log_odds":
-        return f"Log-odds of {_class(why, why.target or 0)}"
-    if why.quantity == "output":
-        return _output(why, why.target or 0)
-    if why.quantity == "weighted_mean":
-        return f"{_all_outputs(why)}, as a mean weighted by how far each value moves"
-    return "The objective"
+        return (
+            "Mean log-odds of the classes explained" if why.target is None else f"Log-odds of {_class(why, why.target)}"
+        )
+    if why.target is not None:
+        return _output(why, why.target)
+    if why.quantity == "custom":
+        return "The objective's score, negated"
+    if why.objective == "drop":
+        return "The mean of the target outputs"
+    return f"{_all_outputs(why)}, averaged by how far each value moves"
 
 
 def unit(why: Findings) -> str:
@@ -121,23 +130,48 @@ def probabilities(why: Findings, outputs: Tensor) -> Tensor | None:
     return why.output.logits(outputs[None])[0].double().softmax(-1)
 
 
+def _reason_for_no_strips(why: Findings) -> str:
+    way = why.value - why.reference
+    scale = 1 if why.quantity == "log_odds" else max(abs(why.value), abs(why.reference))
+    is_small = abs(way) <= max(_SMALL_CHANGE * scale, _ROUNDING)
+    if why.against or (way < 0 and not is_small and why.objective != "squared_error"):
+        return "the inputs only push the other way"
+    if is_small:
+        return "the inputs hardly move the prediction"
+    return f"nothing stood out in {counted(why.rows, 'model row')}"
+
+
 def _change(why: Findings, masked: Tensor, how: str) -> list[str]:
     before, after = probabilities(why, why.prediction), probabilities(why, masked)
-    if before is not None and after is not None and why.quantity in ("log_odds", None):
-        index = int((before - after).argmax()) if why.target is None else why.target
-        decision, chosen = divmod(index, before.shape[1])
-        given, changed = percent(float(before[decision, chosen])), percent(float(after[decision, chosen]))
-        sentences = [f"The probability of {_class(why, index)} is {given} as given, and {changed} {how}."]
-        if before.shape[1] > 2 and (leader := int(after[decision].argmax())) != chosen:
-            share = percent(float(after[decision, leader]))
-            sentences.append(f"Class {class_name(leader, why.class_names)} then leads, at {share}.")
-        return sentences
+    if before is None or after is None:
+        return [_change_in_output(why, masked, how)]
+    if why.quantity == "log_odds":
+        return _change_in_probability(why, before, after, how)
+    is_class_output = why.target is not None and before.shape == (1, why.prediction.numel())
+    return [_change_in_output(why, masked, how), *(_change_in_probability(why, before, after, how) * is_class_output)]
+
+
+def _change_in_probability(why: Findings, before: Tensor, after: Tensor, how: str) -> list[str]:
+    index = int((before - after).argmax()) if why.target is None else why.target
+    decision, chosen = divmod(index, before.shape[1])
+    subject = _class(why, index) + ", which falls most," * (why.target is None)
+    given, changed = percent(float(before[decision, chosen])), percent(float(after[decision, chosen]))
+    sentences = [f"The probability of {subject} is {given} as given, and {changed} {how}."]
+    if before.shape[1] > 2 and (leader := int(after[decision].argmax())) != chosen:
+        share = percent(float(after[decision, leader]))
+        sentences.append(f"Class {class_name(leader, why.class_names)} then leads, at {share}.")
+    return sentences
+
+
+def _change_in_output(why: Findings, masked: Tensor, how: str) -> str:
     before, after = why.prediction.flatten().double(), masked.flatten().double()
     index = int((before - after).abs().nan_to_num().argmax()) if why.target is None else why.target
-    old, new = float(before[index]), float(after[index])
     subject = _output(why, index) + ", which moves most," * (why.target is None and len(before) > 1)
+    old, new = float(before[index]), float(after[index])
+    if why.target is None and why.objective == "drop":  # the output that moves most may be none of the targets
+        subject, old, new, how = quantity(why), why.value, why.reference, "with everything masked"
     given, changed = number(old, why.output_unit, beside=new), number(new, why.output_unit, beside=old)
-    return [f"{subject} is {given} as given, and {changed} {how}."]
+    return f"{subject} is {given} as given, and {changed} {how}."
 
 
 def _class(why: Findings, index: int) -> str:

@@ -111,9 +111,9 @@ class Layout:
         pieces = cells.split([part.cells for part in self.parts], 1)
         return tuple(part.from_cells(piece) for part, piece in zip(self.parts, pieces, strict=True))
 
-    def padded(self, cells: NDArray[Any], fill: float = 0) -> NDArray[Any]:
-        """One sample's flat cells as (features, steps), with `fill` after the end of the shorter features."""
-        grid = np.full((len(self.steps), self.steps.max()), fill, cells.dtype)
+    def padded(self, cells: NDArray[Any]) -> NDArray[Any]:
+        """One sample's flat cells as (features, steps), with zeros after the end of the shorter features."""
+        grid = np.zeros((len(self.steps), self.steps.max()), cells.dtype)
         grid[self.feature_of_cell, self.step_of_cell] = cells
         return grid
 

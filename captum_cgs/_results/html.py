@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from PIL import Image
 
 from captum_cgs._findings import table, wording
 from captum_cgs._findings.findings import Findings
@@ -90,9 +91,10 @@ def _images(figure: Figure | Axes, *widths: float) -> list[str]:
     assert isinstance(figure, Figure)
     urls = []
     for width in widths:
-        buffer = io.BytesIO()
+        drawn, buffer = io.BytesIO(), io.BytesIO()
         figure.set_figwidth(width)
-        figure.savefig(buffer, format="png", dpi=_DPI)
+        figure.savefig(drawn, format="png", dpi=_DPI)
+        Image.open(drawn).convert("RGB").quantize(128).save(buffer, "png")  # a palette makes it a third of the size
         urls.append("data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode())
     return urls
 

@@ -22,7 +22,7 @@ from captum_cgs.plots._canvas import (
 from captum_cgs.plots._choices import FAINT, INK, MAX_LANES, RULE, SALIENT, SERIES, Series, are_bands, short_label
 
 _MAX_PANELS, _COLUMNS = 23, 4
-_MAX_ROWS, _MAX_BARS = 40, 60
+_FEWEST_ROWS, _MAX_ROWS, _MAX_BARS = 7, 40, 60
 
 
 def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
@@ -129,11 +129,11 @@ def _leading_features(summary: Tally, label: str | None) -> list[int]:
     if are_bands(summary.feature_names):
         return list(reversed(range(len(summary.feature_names))))
     ranks = summary.feature_ranking(label)[:MAX_LANES]
-    return [rank.feature for rank in ranks if rank.share] or [rank.feature for rank in ranks]
+    return [rank.feature for place, rank in enumerate(ranks) if rank.share or place < _FEWEST_ROWS]
 
 
 def _panel_height(features: list[int]) -> float:
-    return 0.8 + 0.18 * float(np.clip(len(features), 7, MAX_LANES))
+    return 0.8 + 0.18 * float(np.clip(len(features), _FEWEST_ROWS, MAX_LANES))
 
 
 def _draw_frequency(ax: Axes, summary: Tally, shares: Series, features: list[int], highest: float) -> AxesImage:

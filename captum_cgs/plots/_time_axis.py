@@ -14,6 +14,8 @@ from captum_cgs._findings.quantities import in_whole_units, stamps
 from captum_cgs.plots._canvas import whole_ticks
 from captum_cgs.plots._choices import Series, short_label
 
+_DATE_FORMATS = ["%Y", "%b", "%b-%d", "%H:%M", "%H:%M", "%S.%f"]  # for ticks that are years apart, months, ...
+
 
 @dataclass(frozen=True)
 class TimeAxis:
@@ -66,7 +68,8 @@ class TimeAxis:
         ax.xaxis.get_offset_text().set_fontsize(9)
         if not self.name:
             locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-            ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+            formatter = dates.ConciseDateFormatter(locator, formats=_DATE_FORMATS)
+            ax.xaxis.set(major_locator=locator, major_formatter=formatter)
         elif self.labels is not None:
             ax.xaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=FuncFormatter(self._label))
         elif self.name == "step":

@@ -26,8 +26,8 @@ def test_it_prints_in_the_readers_terms():
         "  1  for      Lactate  2025-03-01 14:00 to 22:00  9.2 mmol/L  2.1       +2.5      +51.0",
         "  2  for      Age                                 84 years    60        +0.75     +15.3",
         "  3  against  Pulse    2025-03-01 03:00 to 04:00  61 bpm      80        -0.5      -10.2",
-        "Log-odds of class died: -2 (12%) with everything masked, +3.25 for, -0.5 against, +0.25 from the other "
-        "cells, 1 (73%) as given.",
+        "Log-odds of class died: -2 (12%) with everything masked, +3.25 from the strips, -0.5 from those "
+        "against, +0.25 from the other cells: 1 (73%) as given.",
         "Masked cells take their values from 3 background samples, so what is usual among those cannot show.",
     ]
 
@@ -79,6 +79,50 @@ def test_a_swing_to_both_sides_is_not_called_by_its_mean():
 def test_an_empty_mask_says_why():
     (why,) = CGSMaskAttribution(lambda x: torch.full((len(x),), 3.0), time_dim=-1).explain(planted.series(1))
     assert str(why).startswith("There are no strips: the inputs hardly move the prediction.\nThe output is 3 as given")
+
+
+def test_a_search_that_ran_out_of_rows_does_not_blame_the_inputs():
+    why = handmade.explanation(torch.rand(1, 5), [], value=10.0, rest=10.0, rows=5)
+    assert why.summary.startswith("There are no strips: nothing stood out in 5 model rows.")
+
+
+def test_one_logit_speaks_for_the_class_that_is_named():
+    cgs = CGSMaskAttribution(lambda x: 5 - planted.model(x) / 2, time_dim=-1)
+    (predicted,), (other,) = (
+        cgs.explain(planted.series(1), target=t, class_names=["lives", "dies"]) for t in (None, 1)
+    )
+    assert predicted.summary.startswith("The probability of class lives is 9")
+    assert other.summary.startswith(
+        "There are no strips: the inputs only push the other way. The probability of class dies"
+    )
+
+
+def test_a_target_among_logits_is_given_as_a_probability_too():
+    (why,) = CGSMaskAttribution(planted.classifier, time_dim=-1).explain(
+        planted.series(1), 0, 0, class_names=list("abc")
+    )
+    assert why.summary.startswith("The output for a is 7.")
+    assert "The probability of class a is over 99.9% as given, and 42% with the strips masked." in why.summary
+
+
+def test_several_targets_are_not_told_by_another_output():
+    def model(x):
+        return planted.model(x)[:, None, None] * torch.tensor([[1.0, 3.0], [100.0, 100.0]])
+
+    (why,) = CGSMaskAttribution(model, time_dim=-1).explain(x := planted.series(1), target=0)
+    assert why.summary.startswith(f"The mean of the target outputs is {2 * planted.model(x).item():.3g} as given")
+
+
+@pytest.mark.parametrize("area", [None, 0.1])
+def test_scores_are_signed_shares_shaped_like_the_inputs(area):
+    inputs = planted.series().mT, torch.ones(2, 2)
+    cgs = CGSMaskAttribution(
+        lambda x, s: planted.model(x.mT) - 4 * s[:, 1], time_dim=(1, None), area=area, binary=False
+    )
+    series, static = cgs.attribute(inputs)
+    assert (series.shape, static.shape, series.is_contiguous()) == ((2, 40, 3), (2, 2), True)
+    torch.testing.assert_close(series[:, 10:20, 1].sum(1), planted.model(planted.series()), rtol=0.05, atol=0)
+    assert static[:, 1].tolist() == pytest.approx([0 if area else -4] * 2, abs=0.2)
 
 
 def test_it_names_its_baseline_and_what_that_hides():
