@@ -93,12 +93,12 @@ class Tally:
             return None
         return self.labels == np.array(self._predicted, object)
 
-    def frequency(self, label: Any = None) -> NDArray[np.float64]:
+    def frequency(self, label: Any = None, *, correct: bool | None = None) -> NDArray[np.float64]:
         """(features, steps): the share of samples, or of a class's, whose mask holds each cell.
 
         A sample counts only for the steps that it has. Steps that no sample has are NaN.
         """
-        rows = self._rows(label)
+        rows = self._rows(label, correct)
         counts, lengths = self._counts(rows), np.sort(np.array(self._lengths)[rows], 0)
         reached = [len(column) - column.searchsorted(np.arange(counts.shape[1]), "right") for column in lengths.T]
         with np.errstate(invalid="ignore"):

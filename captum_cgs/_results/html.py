@@ -31,7 +31,6 @@ def explanation(why: Findings) -> str:
 
 
 def report(tally: Tally, explanations: Sequence[Findings], title: str) -> str:
-    classes = tally.largest_classes(_MAX_CLASSES)
     correct = tally.correct
     shown = {
         kind: [_parts(explanations[row]) | {"sample": tally.samples[row], "label": tally.labels[row]} for row in rows]
@@ -43,15 +42,23 @@ def report(tally: Tally, explanations: Sequence[Findings], title: str) -> str:
         "tally": tally,
         "ranks": ranks[: _choices.MAX_LANES],
         "used": len(ranks),
-        "when": _images(frequency_panel(tally, None), _WIDE, _NARROW),
-        "classes": [
-            (label, size, tally.feature_ranking(label), _images(frequency_panel(tally, label), _NARROW))
-            for label, size in classes.items()
-        ],
+        "when": _images(frequency_panel(tally), _WIDE, _NARROW),
+        "classes": [_class_card(tally, label, size) for label, size in tally.largest_classes(_MAX_CLASSES).items()],
         "outcomes": None if correct is None else _outcomes(tally, correct),
         "shown": shown,
     }
     return _templates().get_template("report.html").render(context)
+
+
+def _class_card(tally: Tally, label: str, size: int) -> dict[str, Any]:
+    """Of the right predictions alone, where those are known: a wrong one's strips may speak for another class."""
+    right = None if tally.correct is None else int(tally.correct[tally.labels == label].sum())
+    card = {"label": label, "size": size, "right": right}
+    if right == 0:
+        return card
+    correct = None if right is None else True
+    when = _images(frequency_panel(tally, label, correct), _NARROW)
+    return card | {"ranks": tally.feature_ranking(label, correct=correct), "when": when}
 
 
 def _outcomes(tally: Tally, correct: np.ndarray) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from captum_cgs._findings import wording
 from captum_cgs._findings.findings import Findings, checked_explanation
+from captum_cgs._findings.quantities import number, percent
 from captum_cgs.plots._canvas import AnyFigure, figure_or_new, label_rows, name_axes, set_title, whole_ticks
 from captum_cgs.plots._choices import INK, SERIES, Series, folded_note, shown_features
 from captum_cgs.plots._strips import GIVEN, MASKED, draw_lanes, height_for
@@ -60,7 +61,7 @@ def _draw_bars(ax: Axes, why: Findings, before: Series, after: Series, quantity:
     given = ax.barh(places - 0.2, before[shown], 0.36, color=SERIES, label=_BEFORE)
     masked = ax.barh(places + 0.2, after[shown], 0.36, color="white", edgecolor=INK, hatch="///", label=_AFTER)
     for bars in (given, masked):
-        ax.bar_label(bars, fmt="%.3g", fontsize=8, padding=2)
+        ax.bar_label(bars, fmt=percent if quantity == "probability" else number, fontsize=8, padding=2)
     label_rows(ax, [_names(why, len(before), quantity)[index] for index in shown])
     ax.margins(x=0.2)
     name_axes(ax, why.output_unit or quantity)

@@ -36,14 +36,12 @@ class Shade(NamedTuple):
 
 
 def shown_features(why: Findings) -> list[int]:
-    """The features that get a lane: the strongest for the prediction first, then those against it."""
-    count = len(why.feature_names)
-    ranked: list[int] = []
-    for strips in (why.strips, why.against):
-        totals = np.zeros(count)
-        np.add.at(totals, [strip.feature for strip in strips], [why.strength(strip) for strip in strips])
-        ranked += sorted(dict.fromkeys(strip.feature for strip in strips), key=lambda feature: -totals[feature])
-    lanes = count if count <= _ALL_SHOWN else int(np.clip(len(set(ranked)), _FEWEST_LANES, MAX_LANES))
+    """The features that get a lane, with the strongest strips first."""
+    count, strips = len(why.feature_names), why.strips + why.against
+    totals = np.zeros(count)
+    np.add.at(totals, [strip.feature for strip in strips], [why.strength(strip) for strip in strips])
+    ranked = sorted(dict.fromkeys(strip.feature for strip in strips), key=lambda feature: -totals[feature])
+    lanes = count if count <= _ALL_SHOWN else int(np.clip(len(ranked), _FEWEST_LANES, MAX_LANES))
     return list(dict.fromkeys([*ranked, *range(count)]))[:lanes]
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._findings.tally import Tally
+from captum_cgs._findings.tally import FeatureRank, Tally
 from captum_cgs.plots._canvas import (
     AnyFigure,
     axes_or_new,
@@ -28,12 +28,12 @@ _FEWEST_ROWS, _MAX_ROWS, _MAX_BARS = 7, 40, 60
 def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
     """How often each cell is salient: a panel for all samples, and one for each of the 23 largest classes.
 
-    It shows the 16 strongest features, or all the bands of a spectrogram.
+    It shows the 40 strongest features, or all the bands of a spectrogram.
     """
     classes = _checked(summary).largest_classes(_MAX_PANELS * by_class)
     panels = [(f"All {len(summary)} samples", summary.frequency())]
     panels += [(f"{short_label(label)} ({count})", summary.frequency(label)) for label, count in classes.items()]
-    features = _leading_features(summary, None)
+    features = _leading_features(summary.feature_ranking(), _MAX_ROWS)
     rows = -(-len(panels) // _COLUMNS)
     columns = -(-len(panels) // rows)
     figure = figure_or_new(figure, max(2.5 + 2.7 * columns, 8), rows * _panel_height(features))
@@ -51,9 +51,10 @@ def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class:
     return figure
 
 
-def frequency_panel(summary: Tally, label: str | None) -> Figure:
+def frequency_panel(summary: Tally, label: str | None = None, correct: bool | None = None) -> Figure:
     """One panel of `plot_frequency`, with its own strongest features and scale."""
-    features, shares = _leading_features(summary, label), summary.frequency(label)
+    features = _leading_features(summary.feature_ranking(label, correct=correct), MAX_LANES)
+    shares = summary.frequency(label, correct=correct)
     figure = new_figure(8, _panel_height(features))
     ax = figure.add_subplot()
     image = _draw_frequency(ax, summary, shares, features, np.nanmax(shares))
@@ -125,19 +126,19 @@ def _checked(summary: object) -> Tally:
     return summary
 
 
-def _leading_features(summary: Tally, label: str | None) -> list[int]:
-    if are_bands(summary.feature_names):
-        return list(reversed(range(len(summary.feature_names))))
-    ranks = summary.feature_ranking(label)[:MAX_LANES]
-    return [rank.feature for place, rank in enumerate(ranks) if rank.share or place < _FEWEST_ROWS]
+def _leading_features(ranks: list[FeatureRank], most: int) -> list[int]:
+    if are_bands([rank.name for rank in ranks]):
+        return list(reversed(range(len(ranks))))
+    return [rank.feature for place, rank in enumerate(ranks[:most]) if rank.share or place < _FEWEST_ROWS]
 
 
 def _panel_height(features: list[int]) -> float:
-    return 0.8 + 0.18 * float(np.clip(len(features), _FEWEST_ROWS, MAX_LANES))
+    return 0.8 + 0.17 * (MAX_LANES if len(features) > _MAX_ROWS else max(len(features), _FEWEST_ROWS))
 
 
 def _draw_frequency(ax: Axes, summary: Tally, shares: Series, features: list[int], highest: float) -> AxesImage:
     image = ax.imshow(shares[features], "Oranges", vmin=0, vmax=highest or 1, aspect="auto", interpolation="nearest")
-    label_rows(ax, [summary.feature_names[feature] for feature in features], every=-(-len(features) // MAX_LANES))
+    every = -(-len(features) // MAX_LANES) if len(features) > _MAX_ROWS else 1
+    label_rows(ax, [summary.feature_names[feature] for feature in features], every=every)
     whole_ticks(ax)
     return image

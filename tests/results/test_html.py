@@ -46,6 +46,7 @@ def test_the_report_of_many_samples_is_small_and_stands_alone(tmp_path):
     page = written(Summary(found, [int(sample >= 2) for sample in range(10_000)]), tmp_path, title=AWKWARD)
     assert f"{AWKWARD} holds the most evidence: 77% of it" in page.text
     assert "right on 9,998 of the samples" in page.text
+    assert "Class survived right on 0 of 2 samples Class" in page.text
     assert "Check their data and labels. Sample 1234" in page.text
     assert "script" not in page.tags
     assert all(link.startswith(("data:image/png", "#")) for link in page.links)
