@@ -20,7 +20,7 @@ L.seed_everything(0, verbose=False)
 data = ts_files.load("BasicMotions")
 model = Learner(small_network(6, data.outputs))
 quiet_trainer(max_epochs=20, limit_val_batches=0).fit(model, DataLoader(data.train, 16, shuffle=True))
-inputs, labels, _ = data.test[[16]]
+inputs, labels, _ = data.test[[31]]
 
 method = FeatureAblation(model)
 before = method.attribute(inputs, baselines=0.0, target=labels)
