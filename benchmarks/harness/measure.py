@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import lightning as L
 import torch
 from torch import Tensor, nn
 
@@ -39,7 +40,7 @@ class Counted(nn.Module):
 
 def measure(task: Task, method: Method) -> Run:
     torch.set_num_threads(1)  # so that CPU time is the time on an idle machine, whatever else runs
-    torch.manual_seed(0)
+    L.seed_everything(0, verbose=False)  # GradientShap draws from NumPy
     model, count = Counted(task.model), len(task.inputs)
     started = time.process_time()
     found = method(replace(task, model=model)).detach()
