@@ -23,8 +23,6 @@ from captum_cgs._model.state import EvalMode, kept_random_state
 from captum_cgs._objectives.choose import Choice
 from captum_cgs._objectives.settle import settled_output
 
-MAX_OUTPUTS = 4_000_000
-
 # Samples and values searched side by side. More fill larger calls, and each holds a surrogate in memory.
 _TOGETHER_ON_CPU = 32, 2**15
 _TOGETHER_ON_ACCELERATOR = 128, 2**20
@@ -58,11 +56,6 @@ def explain_batch(
     with torch.no_grad(), kept_random_state(devices, settings.seed), EvalMode() as eval_mode:
         with eval_mode.discovering(forward_func):
             predictions = checked_predictions(box, settings.max_evals)
-        if (outputs := predictions.outputs[0].numel()) > MAX_OUTPUTS:
-            raise ValueError(
-                f"forward_func returns {outputs:,} values for each sample; the limit is {MAX_OUTPUTS:,}. "
-                "Wrap it to return the part to explain."
-            )
         output, predictions = settled_output(
             box,
             predictions,
@@ -78,7 +71,8 @@ def explain_batch(
         perturbation = Perturbation(box, predictions.is_random, predictions.budget)
 
         most, values = _TOGETHER_ON_CPU if batch.inputs[0].is_cpu else _TOGETHER_ON_ACCELERATOR
-        together = len(batch) if box.whole_batches else min(max(values // (batch.layout.cells + outputs), 1), most)
+        size = batch.layout.cells + predictions.outputs[0].numel()
+        together = len(batch) if box.whole_batches else min(max(values // size, 1), most)
         results: list[Result] = []
         with tqdm(total=len(batch), desc="CGS-Mask attribution", disable=not show_progress, bar_format=_BAR) as bar:
             for first in range(0, len(batch), together):

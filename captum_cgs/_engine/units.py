@@ -72,13 +72,16 @@ def changes(batch: Batch, samples: slice) -> tuple[Floats, Floats]:
     """
     layout, replacements = batch.layout, batch.baselines
     inputs, baselines = (_cells(batch, each, samples, torch.float64) for each in (batch.inputs, replacements.values))
-    change = np.where((inputs == baselines) | (np.isnan(inputs) & np.isnan(baselines)), 0, inputs - baselines)
+    with np.errstate(invalid="ignore", over="ignore"):
+        change = np.where((inputs == baselines) | (np.isnan(inputs) & np.isnan(baselines)), 0, inputs - baselines)
     if not (known := np.isfinite(change)).all():
         sums, counts = (
             np.add.reduceat(each, layout.first_cells, 1, float)
             for each in (np.abs(change, where=known, out=0.0 * known), known)
         )
-        change = np.where(known, change, np.repeat(np.where(sums > 0, sums / counts, 1), layout.steps, 1))
+        change = np.where(
+            known, change, np.repeat(np.where(sums > 0, sums / np.maximum(counts, 1), 1), layout.steps, 1)
+        )
     if not replacements.rows:
         return change, np.abs(change)
     spread = [

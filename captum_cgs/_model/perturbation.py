@@ -101,9 +101,14 @@ def _joined(pieces: list[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
 
 
 def _calm(draws: Tensor, part: Part) -> Tensor:
-    """One sample without the draws' own events: each cell from a draw that is near its feature's usual level there."""
+    """One sample without the draws' own events: at each cell, the mean of those nearest the feature's usual level."""
     grid = part.to_grid(draws)
-    values = grid.float()
+    values = grid.to(torch.promote_types(grid.dtype, torch.float32))
     usual = values.transpose(0, 1).flatten(1).nanmedian(1).values[:, None]
-    nearest = (values - usual).abs().argsort(dim=0, stable=True)[None, len(draws) // 8]
-    return part.from_cells(grid.gather(0, nearest).flatten(1))
+    nearest = (values - usual).abs().argsort(dim=0, stable=True)[: max(3 * len(draws) // 8, 3)]
+    # Whole numbers may be category codes, whose mean is none.
+    is_whole = (values.nan_to_num(0).frac() == 0).all(2, keepdim=True).all(0)
+    calm = torch.where(
+        is_whole, grid.gather(0, nearest[None, len(nearest) // 2]), values.gather(0, nearest).nanmean(0).to(grid.dtype)
+    )
+    return part.from_cells(calm.flatten(1))

@@ -12,6 +12,8 @@ from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.layout import ADD_BATCH_AXIS
 from captum_cgs._model.black_box import ANY_ROWS, BlackBox, OutputShapeError
 
+MAX_OUTPUTS = 4_000_000
+
 _REPEATS = 8  # of a random model
 _DEVIATIONS = 3  # its noise, in standard deviations
 _COMPANY_ROWS = 3
@@ -151,6 +153,11 @@ class _Probe:
         self.samples = torch.arange(len(box.batch))
         random_state = torch.get_rng_state()
         self.outputs = box.predict(self.samples)
+        if (count := self.outputs[0].numel()) > MAX_OUTPUTS:
+            raise UnfitModelError(
+                f"forward_func returns {count:,} values for each sample; the limit is {MAX_OUTPUTS:,}. "
+                "Wrap it to return the part to explain."
+            )
         self.draws = not torch.equal(random_state, torch.get_rng_state())
         self.first, self.rounding = _flat(self.outputs), _Rounding.of(self.outputs)
         refuse_non_finite(self.first.isnan() | self.first.isposinf() | self.first.isneginf().all(1, keepdim=True))

@@ -47,12 +47,12 @@ def squared_error(view: Values) -> Score:
 
 def cross_entropy(view: Classes, chosen: Tensor | None, *, as_drop: bool = False) -> Score:
     """Against the original probabilities, or the `chosen` classes. `as_drop` scores the fall in their probability."""
-    log_p = view.by_decision(view.original).log_softmax(2)
+    log_p = _log_softmax(view.by_decision(view.original))
     weights = log_p.exp() if chosen is None else log_p.masked_fill(~chosen, -torch.inf).softmax(2).nan_to_num(0)
 
     def score(outputs: Tensor, logits: Tensor, samples: Tensor) -> Scored:
-        log_q, before, own = view.by_decision(logits).log_softmax(2), log_p[samples], weights[samples]
-        scores = ((own > 0) * (before.exp() - log_q.exp()) if as_drop else own * (before - log_q)).sum((1, 2))
+        log_q, before, own = _log_softmax(view.by_decision(logits)), log_p[samples], weights[samples]
+        scores = ((own > 0) * (before.expm1() - log_q.expm1()) if as_drop else own * (before - log_q)).sum((1, 2))
         if log_q.shape[1] > 1 or log_q.shape[2] > _MOST_RIVALS:
             return Scored.directly(scores)
         # The score is the log of the sum of the exponentials of these margins, which unlike it do not saturate.
@@ -78,3 +78,10 @@ def custom(view: Values, original: Tensor, function: ScoreFunction) -> Score:
     if len(broken := unmasked[~unmasked.isfinite()]):
         raise ValueError(f"objective returned {broken[0]} for the unmasked input; expected a finite score.")
     return lambda outputs, values, samples: Scored.directly(call(outputs, samples) - unmasked[samples])
+
+
+def _log_softmax(logits: Tensor) -> Tensor:
+    """Over the last axis. Unlike torch's, it keeps the tiny logarithm of a probability that rounds to 1."""
+    largest, place = logits.max(-1, keepdim=True)
+    shifted = logits - largest
+    return shifted - shifted.exp().scatter(-1, place, 0).sum(-1, keepdim=True).log1p()

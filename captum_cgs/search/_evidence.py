@@ -20,8 +20,10 @@ from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Prior, Surrogate, posterior
 
-_ROWS_FOR_BOTH = 480  # a smaller budget tries each pair with one of a Background's two baselines
+_ROWS_FOR_BOTH = 480  # a smaller budget tries pairs with a Background's calm composite alone
 E = dict(
+    chan=1.0,
+    tm=0.0,
     first=0.31,
     per=36,
     floor=0.02,
@@ -85,9 +87,8 @@ def estimate_shares(
     ends = np.linspace(first, pairs, later + 1).round().astype(int).tolist()
     prior, samples, baselines = Prior(surrogate, lattice), len(lattice.archives), _baselines(lattice.archives[0])
     design = lattice.change.new_empty(samples, len(lattice), pairs)
-    amplitude = (
-        torch.ones_like(lattice.change) if lattice.hint is None else (_nearness(lattice, lattice.hint) + 0.1).sqrt()
-    )
+    if lattice.hint is not None:
+        prior.amplitude = (_nearness(lattice, lattice.hint) + 0.1).sqrt()
     noise, responses = lattice.change.new_full((samples, 1), E["noise"]), []
     # The first round is the same for every seed, so that seeds agree more, unless it adds to an earlier search.
     kept = _blocks(lattice, first, (3, 4), (0.1, 0.5), np.random.default_rng(0) if lattice.hint is None else rng)
@@ -99,15 +100,22 @@ def estimate_shares(
         responses.append((yield from _responses(lattice, kept, start, baselines)))
         observed = torch.cat(responses, 2)
         scale = observed.nan_to_num(0).abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(observed.dtype).tiny)
-        fit = posterior(
-            prior, amplitude, design[..., :stop], (observed / scale).float(), noise, following, rng, hint=lattice.hint
-        )
+        fit = posterior(prior, design[..., :stop], (observed / scale).float(), noise, following, rng, hint=lattice.hint)
         weights = _clarity(lattice, fit.mean)
         shares = (weights * fit.mean).sum(1)
         if stop < pairs:
             noise = (noise * (weights[..., 0] * fit.excess_noise).sum(1, keepdim=True)).clamp(3e-4, 3)
             nearness = _nearness(lattice, shares)
-            amplitude = (nearness + E["floor"]) ** E["power"]
+            prior.learn_kinds(design[..., :stop], fit, E["chan"])
+            prior.amplitude = (nearness + E["floor"]) ** E["power"]
+            if E["tm"]:
+                prof = nearness.unflatten(1, (-1, lattice.width)).mean(1, keepdim=True)
+                prof = (
+                    (prof / prof.amax(2, keepdim=True).clamp(min=1e-20))
+                    .expand(-1, len(lattice) // lattice.width, -1)
+                    .flatten(1)
+                )
+                prior.amplitude = prior.amplitude * (prof + 0.02) ** E["tm"]
             kept = _next_sets(
                 lattice, shares, (weights * fit.scale).sum(1, keepdim=True) * fit.deviations, nearness, rng
             )
@@ -121,8 +129,7 @@ def _responses(lattice: Lattice, kept: Tensor, done: int, baselines: int) -> Ask
     """
     count, draws = kept.shape[1], lattice.guide.draws
     turns = [(done + np.arange(count)) % draws, np.full(count, draws)] if draws else [np.zeros(count, np.int64)]
-    if len(turns) > baselines:
-        turns = [np.where(np.arange(count) % 3 == 2, (done + np.arange(count)) // 3 % draws, draws)]
+    turns = turns[-baselines:]
     masks = torch.cat([~kept, kept] * len(turns), 1)
     reading = yield from lattice.evaluate(masks, np.repeat(turns, 2, 0).ravel())
     values = reading.values.masked_fill(reading.scores.isinf(), torch.nan).unflatten(1, (len(turns), 2, count))

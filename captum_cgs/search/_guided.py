@@ -26,23 +26,25 @@ class Guided(BatchStage):
     Without a budget it makes one climb of `rows` masks. With one it climbs for longer, and again from new starts.
     """
 
-    surrogate: Surrogate = Surrogate(rough=0.25, unsigned=0.45, linear=0.45, reach=8.0)
+    surrogate: Surrogate = Surrogate(rough=0.35, unsigned=0.4, linear=0.35, reach=7.0)
     selection: Selection = Selection()
-    rows: int = 336
-    population: int = 24
+    rows: int = 357
+    population: int = 21
     niches: int = 6
     narrowed_at: float = 0.5  # the share of a climb after which one niche is left
     temperature: tuple[float, float] = (1.2, 0.6)  # of the draws, at the start and the end of a climb
     adaptation: float = 0.25  # how fast the prior follows the evidence on where effects lie
-    warp: float = 1.0
+    warp: float = 1.3
     window: int = 160
     by: int = 0
+    fill: float = 0.0
+    hope: float = 0.0
     loyal: float = 0.0
     chan: float = 1.0
     noise: float = 2e-3
     first: int = 2
-    t0: float = 1.2
-    t1: float = 0.5
+    t0: float = 1.1
+    t1: float = 0.4
     jitter: float = 0.0
     spread: float = 0.5
     target: float = 0.9
@@ -68,16 +70,15 @@ class Guided(BatchStage):
         size = min(max(rows // 12, 6), self.population, rows // 2)
         generations = rows // size - self.first
         prior, tried = Prior(self.surrogate, lattice), _Tried(lattice, self.selection, rows)
-        amplitude = torch.ones_like(lattice.change)
-        gains = prior.draws(amplitude, rows - generations * size, start)
+        gains = prior.draws(rows - generations * size, start)
         if lattice.hint is not None:
             gains = gains / gains.abs().amax(2, keepdim=True).clamp(min=1e-20) + lattice.hint[:, None]
         yield from tried.evaluate(gains, self)
         for generation in range(generations):
             progress = generation / max(generations - 1, 1)
             niches = max(1, round(min(self.niches, size // 2) * (1 - progress / self.narrowed_at)))
-            responses, centres = tried.responses(niches, self.warp)
-            noise = torch.full_like(amplitude[:, :1], self.noise)
+            responses, centres = tried.responses(niches, self.warp, self.hope * (1 - progress))
+            noise = torch.full_like(lattice.change[:, :1], self.noise)
             design = tried.design
             if design.shape[2] > self.window:
                 closeness = (
@@ -92,7 +93,7 @@ class Guided(BatchStage):
                     responses.take_along_dim(rows_[:, None], 2),
                 )
                 centres = (rows_[:, None] == centres[..., None]).long().argmax(2)
-            fit = posterior(prior, amplitude, design, responses, noise, size, rng, centres=centres, hint=lattice.hint)
+            fit = posterior(prior, design, responses, noise, size, rng, centres=centres, hint=lattice.hint)
             niche = np.arange(size) % centres.shape[1]
             # Each niche also tries its best guess.
             temperature = (
@@ -102,6 +103,7 @@ class Guided(BatchStage):
             )
             means = (fit.mean / fit.scale).repeat(1, -(-size // centres.shape[1]), 1)[:, :size]
             gains = means.addcmul(lattice.tensor(temperature)[:, None] * tried.boldness, fit.deviations)
+            gains = gains + self.fill * gains.std(2, keepdim=True)
             if self.loyal:
                 own = design.take_along_dim(centres[:, None], 2).mT.repeat(1, -(-size // centres.shape[1]), 1)[:, :size]
                 gains = (
@@ -114,19 +116,9 @@ class Guided(BatchStage):
                     * own
                 )
             yield from tried.evaluate(gains, self)
-            if self.chan and progress < 0.75:
-                r = []
-                for w in (fit.mean / fit.scale, fit.explained):
-                    c = prior.channels * amplitude[:, None]
-                    c0 = torch.stack([c[:, 0], c[:, 1]], 1)
-                    pw = lattice.smoothed(w[:, None] * c0[:, :, None], 4).square().mean(2) / (
-                        lattice.smoothed(c0.square(), 4) + 1e-9
-                    )
-                    pw = pw.sum(2)
-                    r.append(pw[:, 1] / pw[:, 0])
-                prior.channels[:, 1] *= ((r[0] / r[1]) ** self.chan).clamp(0.5, 2).nan_to_num(1)[:, None]
             if progress < 0.75:
-                amplitude = amplitude * _surprise(lattice, fit) ** (self.adaptation / 2)
+                prior.learn_kinds(design, fit, self.chan)
+                prior.amplitude = prior.amplitude * _surprise(lattice, fit) ** (self.adaptation / 2)
         tried.hand_over()
         return gains[:, 0]
 
@@ -166,7 +158,7 @@ class _Tried:
         repeats = (reading.scores[..., None] == self._column("scores")[:, None, :known]).any(2).float().mean(1)
         self.boldness = (self.boldness * (1.2 * repeats - 0.2).exp()[:, None, None]).clamp(1, 10)
 
-    def responses(self, niches: int, warp: float) -> tuple[Tensor, Tensor]:
+    def responses(self, niches: int, warp: float, hope: float) -> tuple[Tensor, Tensor]:
         """What each niche maximises, as (samples, niches, rows), and its best row."""
         goals, failed = self._column("goals").mT, self._column("scores").isinf()[:, None]
         if min(niches, goals.shape[1]) == 1:
@@ -175,6 +167,7 @@ class _Tried:
             responses = slopes @ goals
         else:
             reached, centres = goals.masked_fill(failed | ~torch.cat(self._allowed, 1)[:, None], -torch.inf).max(2)
+            reached = reached + hope * goals.std(2)
             leading = reached.argsort(dim=1, descending=True, stable=True)[:, :niches]
             # A goal that never moves is no way up.
             moves = (goals.amax(2) > goals.amin(2)).gather(1, leading)

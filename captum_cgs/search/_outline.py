@@ -9,7 +9,7 @@ from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._selection import worth
 
 # A cell must earn part of the mean share of the evidence, plus a few times the median share of all cells.
-K = dict(of_level=0.27, of_median=3.5, cap=0.45, spread=1.5, gain=3.0, eps=0.1, cost=0.55, weak=0.25, sec=0.25, whole=1)
+K = dict(of_level=0.27, of_median=3.5, cap=0.45, spread=1.5, gain=3.0, eps=0.1, cost=0.55, weak=0.25, sec=0.5, whole=1)
 
 
 class Level(NamedTuple):
@@ -67,7 +67,9 @@ def _with_constants_whole(lattice: Lattice, sides: Tensor, shares: Tensor) -> Te
     everything = torch.ones_like(sides, dtype=torch.bool)
     moves = ((lattice.change - lattice.change.roll(1, 1)).abs() > 1e-6 * lattice.distance) & lattice.linked
     varies, touched, total = (_run_sums(lattice, everything, each.float()) for each in (moves, sides != 0, shares))
-    is_whole = (varies == 0) & (touched > 0) & moves.any(1, keepdim=True) & (not lattice.is_sparse)
+    # Without a Background it may be constant by chance, and a model that reads just its last steps should show that.
+    least = 0 if lattice.guide.draws else lattice.steps / 4
+    is_whole = (varies == 0) & (touched > least) & moves.any(1, keepdim=True) & (not lattice.is_sparse)
     return sides.where(~is_whole, total.sign().long())
 
 

@@ -19,7 +19,7 @@ class Selection:
     """
 
     edge_cells: float = 0.25
-    cells_per_edge: float = 3.0
+    cells_per_edge: float = 2.4
     free_edges: int = 10
 
     def most_edges(self, lattice: Lattice) -> float:

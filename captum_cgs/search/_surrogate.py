@@ -17,6 +17,7 @@ from torch import Tensor
 
 from captum_cgs.search._lattice import Lattice
 
+_CHANCE_DRAWS = 8
 _IGNORED = 1e6  # the noise of a row that counts for nothing
 
 
@@ -26,7 +27,7 @@ class Surrogate:
 
     length: float = 4.0  # in slots, over which effects are alike
     level: float = 0.2  # the variance of an effect that a whole lane shares
-    rough: float = 0.0  # and of one that each slot has alone
+    rough: float = 0.2  # the weight of effects that each slot has alone
     unsigned: float = 0.7  # the weight of effects that ignore the sign of a change, as an energy does
     linear: float = 1.0
     reach: float | None = None  # how far a slope holds, in typical masks; None for everywhere
@@ -38,36 +39,62 @@ class Posterior(NamedTuple):
     explained: Tensor  # like `deviations`: what the mean would be by chance, were the response drawn from the prior
     scale: Tensor  # (samples, responses, 1): of each response, by maximum likelihood
     excess_noise: Tensor  # (samples, responses): above 1 if the response is noisier than was assumed
+    dual: Tensor  # (samples, responses and then draws, rows): K⁻¹ y
 
 
 class Prior:
-    """A surrogate on a lattice. `amplitude` says how large each slot's effect is expected to be."""
+    """A surrogate on a lattice, for each sample.
+
+    Attributes:
+        amplitude: (samples, slots): how large each slot's effect is expected to be.
+        kinds: (samples, 3, slots): the size of signed, unsigned and rough effects, at an amplitude of 1.
+    """
 
     def __init__(self, surrogate: Surrogate, lattice: Lattice) -> None:
         self.surrogate, self.lattice = surrogate, lattice
-        self.channels = torch.stack([lattice.change, surrogate.unsigned * lattice.distance], 1)
+        self.amplitude = torch.ones_like(lattice.change)
+        self.kinds = torch.stack(
+            [lattice.change, surrogate.unsigned * lattice.distance, surrogate.rough * lattice.distance], 1
+        )
         length = surrogate.length * max(1, lattice.steps / 200)
         self.ties = lattice.ties(length) + surrogate.level * lattice.ties(lattice.width / 2)
-        self.ties = self.ties + surrogate.rough * (lattice.gaps == 0).float()
         self._root = torch.linalg.cholesky_ex(self.ties, upper=True).L
 
-    def times(self, amplitude: Tensor, design: Tensor) -> Tensor:
-        """S @ design, for a design of (samples, slots, rows)."""
-        samples, width = len(design), self.lattice.width
-        loadings = (self.channels * amplitude[:, None]).view(samples, 2, -1, width).transpose(1, 2)
-        covariance = (loadings.mT @ loadings).mul_(self.ties)
-        return (covariance @ design.unflatten(1, (-1, width))).flatten(1, 2)
+    @property
+    def loadings(self) -> Tensor:
+        return self.kinds * self.amplitude[:, None]
 
-    def draws(self, amplitude: Tensor, count: int, rng: np.random.Generator) -> Tensor:
+    def times(self, design: Tensor) -> Tensor:
+        """S @ design, for a design of (samples, slots, rows)."""
+        lanes = -1, self.lattice.width
+        smooth, rough = self.loadings.unflatten(2, lanes).transpose(1, 2).split(2, 2)
+        covariance = (smooth.mT @ smooth).mul_(self.ties)
+        covariance.diagonal(dim1=2, dim2=3).add_(rough[:, :, 0].square())
+        return (covariance @ design.unflatten(1, lanes)).flatten(1, 2)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Tensor:
         """(samples, count, slots) effects with the covariance S."""
-        a, b = self.lattice.by_lane(unit_noise(self.lattice, (2, count, len(self.lattice)), rng), self._root)
-        signed, unsigned = (self.channels * amplitude[:, None]).split(1, 1)
-        return torch.addcmul(signed * a, unsigned, b)
+        noise = unit_noise(self.lattice, (3, count, len(self.lattice)), rng)
+        a, b = self.lattice.by_lane(noise[:2], self._root)
+        signed, unsigned, rough = self.loadings.split(1, 1)
+        return (signed * a).addcmul_(unsigned, b).addcmul_(rough, noise[2])
+
+    def learn_kinds(self, design: Tensor, fit: Posterior, rate: float) -> None:
+        """Raise each kind of effect as far as it accounts for more of the responses than it would by chance.
+
+        With u = Z K⁻¹ y, the likelihood is level in a term S' of S where uᵀS'u equals its mean over prior draws of y.
+        """
+        count = fit.mean.shape[1]
+        dual = torch.cat([fit.dual[:, :count] / fit.scale, fit.dual[:, count:][:, :_CHANCE_DRAWS]], 1)
+        loaded = self.loadings[:, :, None] * (dual @ design.mT)[:, None]
+        smooth = self.lattice.by_lane(loaded[:, :2], self._root.mT)
+        power = torch.cat([smooth.square().sum(3), loaded[:, 2:].square().sum(3)], 1) + 1e-30
+        surprise = power[..., :count].mean(2) / power[..., count:].mean(2)
+        self.kinds = self.kinds * (surprise / surprise.amax(1, keepdim=True)).clamp(min=0.25).pow(rate / 2)[..., None]
 
 
 def posterior(
     prior: Prior,
-    amplitude: Tensor,
     design: Tensor,
     responses: Tensor,
     noise: Tensor,
@@ -85,7 +112,7 @@ def posterior(
             is taken at the centre of response i modulo their number.
         hint: (samples, slots): effects that the truth may be a multiple of, which get as much variance as all of S.
     """
-    covaried, effects = prior.times(amplitude, design), prior.draws(amplitude, draws, rng)
+    covaried, effects = prior.times(design), prior.draws(draws, rng)
     if hint is not None:
         along = hint[:, None] @ design
         weight = ((covaried * design).sum((1, 2)) / along.square().sum((1, 2)).clamp(min=1e-20))[:, None, None]
@@ -117,7 +144,9 @@ def posterior(
     fit, of_noise = (dual * observed).sum(2).clamp(min=1e-20), (dual.square() * noise[:, None]).sum(2)
     odds = of_noise / (fit - of_noise).clamp(min=1e-20)
     excess = odds[:, :count] / odds[:, count:].mean(1, keepdim=True).clamp(min=1e-20)
-    return Posterior(mean, variance**0.5 * effects - explained, explained, (fit[:, :count, None] / rows).sqrt(), excess)
+    return Posterior(
+        mean, variance**0.5 * effects - explained, explained, (fit[:, :count, None] / rows).sqrt(), excess, dual
+    )
 
 
 def matern_kernel(gram: Tensor, linear: float, reach: float) -> tuple[Tensor, Tensor]:

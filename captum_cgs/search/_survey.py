@@ -18,7 +18,7 @@ from captum_cgs.search._surrogate import Surrogate
 class Survey(BatchStage):
     """Estimate the shares of long runs of units. The next lattice is then finest where those are large."""
 
-    surrogate: Surrogate = Surrogate(length=1.0, rough=0.5)
+    surrogate: Surrogate = Surrogate(length=1.0, rough=0.7)
     pairs: int = 128
     slots: int = 512
     least_units: int = 0  # it leaves smaller inputs alone

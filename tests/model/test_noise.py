@@ -29,11 +29,12 @@ def test_a_huge_output_hides_nothing(outputs, settings, target, area):
 
 
 @pytest.mark.parametrize("target", [None, 0])
-def test_a_margin_of_sixty_hides_nothing(target):
+@pytest.mark.parametrize("area", [None, 0.1])
+def test_a_margin_of_sixty_hides_nothing(target, area):
     def model(x):
         return planted.classifier(x) + torch.tensor([55.0, 0, 0])
 
-    assert attribute(model, target=target, objective="cross_entropy").equal(planted.truth())
+    assert attribute(model, target=target, objective="cross_entropy", area=area).equal(planted.truth())
 
 
 def test_an_output_near_zero_with_rounding_that_varies():

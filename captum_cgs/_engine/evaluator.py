@@ -1,0 +1,96 @@
+"""Answer the search's requests: masks of units become rows through the model, and their outputs become readings."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from captum_cgs._engine.units import Units
+from captum_cgs._model.perturbation import Masked, Perturbation
+from captum_cgs._objectives.choose import Choice
+from captum_cgs.search import Reading
+from captum_cgs.search._requests import Asking, Request, split_on_host
+
+Found = TypeVar("Found")
+
+
+class Evaluator:
+    """Serves some samples of a batch, which it numbers from zero.
+
+    Attributes:
+        given, replaced: (samples, rows, ...): the outputs with no unit masked, and with all.
+    """
+
+    def __init__(
+        self, perturbation: Perturbation, choice: Choice, samples: slice, units: Sequence[Units], has_rows: bool
+    ) -> None:
+        self.perturbation, self.first, self.units = perturbation, samples.start, units
+        self.given = choice.predictions.outputs[samples, None]
+        self.replaced = self.outputs([np.full(len(each.space), has_rows) for each in units])
+        has_float64 = "mps" not in (perturbation.device.type, self.given.device.type)
+        self.objective = choice.objective(
+            samples, mean_output(self.replaced), torch.float64 if has_float64 else torch.float32
+        )
+
+    def outputs(self, masks: Sequence[NDArray[np.bool_]]) -> Tensor:
+        """(samples, rows, ...): the outputs under one mask for each sample. An empty mask needs no call."""
+        places = [place for place, mask in enumerate(masks) if mask.any()]
+        outputs = self.given.repeat_interleave(self.perturbation.rows_per_mask, 1)
+        if places:
+            cells = torch.from_numpy(np.stack([self.units[place].to_cells(masks[place]) for place in places]))
+            pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None)])
+            outputs[torch.tensor(places)] = (
+                torch.cat([each for each, _ in pieces]).unflatten(0, (len(places), -1)).to(outputs)
+            )
+        return outputs
+
+    def read_each(self, outputs: Tensor) -> list[Reading]:
+        """For each sample, on the host, the mean reading of its rows."""
+        samples, rows = outputs.shape[:2]
+        reading = self.objective.read(outputs.flatten(0, 1), torch.arange(samples).repeat_interleave(rows))
+        return split_on_host(_mean_reading(reading, rows), [1] * samples)
+
+    def run(self, asking: Asking[Found], on_step: Callable[[], object]) -> Found:
+        device = self.perturbation.device.type
+        readings: Any = None
+        while True:
+            # The caller's autocast is for the model. Non-finite outputs are expected, and never win.
+            plain = torch.autocast(device, enabled=False) if device in ("cpu", "cuda") else nullcontext()
+            try:
+                with plain, np.errstate(all="ignore"):
+                    requests = asking.send(readings)
+            except StopIteration as finished:
+                return finished.value
+            readings = self._answer(requests)
+            on_step()
+
+    def _answer(self, requests: list[Request]) -> list[Reading]:
+        pieces = self.perturbation.outputs([self._in_cells(request) for request in requests])
+        readings = [self.objective.read(outputs, samples - self.first) for outputs, samples in pieces]
+        columns = (torch.cat(column).to(self.perturbation.device) for column in zip(*readings, strict=True))
+        rows = [self.perturbation.rows_per_mask if request.draws is None else 1 for request in requests]
+        counts = [len(request.samples) * each for request, each in zip(requests, rows, strict=True)]
+        by_request = zip(*(column.split(counts) for column in columns), strict=True)
+        return [_mean_reading(Reading(*own), each) for own, each in zip(by_request, rows, strict=True)]
+
+    def _in_cells(self, request: Request) -> Masked:
+        units, columns = self.units[request.samples[0]], request.column_of_unit
+        columns = units.unit_of_cell if columns is None else units.to_cells(columns, -1)
+        return Masked(self.first + request.samples, request.masks, columns, request.draws)
+
+
+def mean_output(outputs: Tensor) -> Tensor:
+    """Each sample's one row, or the mean of its rows."""
+    return (
+        outputs[:, 0]
+        if outputs.shape[1] == 1
+        else outputs.to(torch.promote_types(outputs.dtype, torch.float32)).mean(1)
+    )
+
+
+def _mean_reading(reading: Reading, rows: int) -> Reading:
+    return reading if rows == 1 else Reading(*(column.unflatten(0, (-1, rows)).mean(1) for column in reading))
