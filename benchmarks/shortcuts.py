@@ -66,12 +66,10 @@ def offset(x: Tensor, classes: Tensor, channel: int) -> Planted:
 
 
 def padding(x: Tensor, classes: Tensor, channel: int) -> Planted:
-    """Each class is resampled to its own length, from three quarters to all of the steps, and padded with -3."""
-    steps, padded = x.shape[2], torch.full_like(x, -3)
-    lengths = torch.linspace(0.75 * steps, steps, int(classes.max()) + 1).round().long().tolist()
-    for number, length in enumerate(lengths):
-        padded[classes == number, :, :length] = nn.functional.interpolate(x[classes == number], length, mode="linear")
-    return Planted(padded, first_step=lengths[0])
+    """Each class is cut at its own length, from three quarters to all of the steps, and padded with -3."""
+    steps = x.shape[2]
+    lengths = torch.linspace(0.75 * steps, steps, int(classes.max()) + 1).round().long()
+    return Planted(x.masked_fill(torch.arange(steps) >= lengths[classes, None, None], -3), first_step=int(lengths[0]))
 
 
 CASES: list[tuple[str, Shortcut]] = [
@@ -114,12 +112,13 @@ def run(data: ts_files.Data, shortcut: Shortcut, network: str, epochs: int, logg
         DataLoader(TensorDataset(planted.inputs[split:], y[split:]), 128),
     )
 
-    found = Shares.of(callback.explanations)
-    leader, (start, stop, share) = int(found.by_feature.argmax()), found.top_stretch
+    state = callback.state_dict()
+    found = Shares.of(callback.explanations, [state["memories"][key] for key in state["fingerprints"]])
+    leader, stretch = int(found.by_feature.argmax()), found.top_stretch()
     if planted.first_step is None:
         leads, is_caught = f"{names[leader]}, {found.by_feature[leader]:.0%}", leader == planted.feature
     else:
-        leads, is_caught = f"steps {start}-{stop - 1}, {share:.0%}", (start + stop) / 2 >= planted.first_step
+        leads, is_caught = f"{stretch}, {stretch.share:.0%}", (stretch.start + stretch.stop) / 2 >= planted.first_step
     scores = (balanced_accuracy(net, each.inputs[split:], y[split:]) for each in (planted, shuffled))
     return shares(*scores), leads, "-" if shortcut is clean else "yes" if is_caught else "no", len(alarms.lines)
 

@@ -14,7 +14,7 @@ from captum_cgs.baselines import Background
 from ._fingerprints import sample_keys
 from ._samples import Samples
 
-_POOL_SAMPLES, _POOL_CELLS = 128, 2**22
+_POOL_PER_DRAW, _POOL_CELLS = 8, 2**22
 _FEWEST = 4  # fewer samples say nothing of what is ordinary
 
 
@@ -75,7 +75,7 @@ class Donors:
         return Background(data, len(self._pool))
 
     def _lowest(self, keys: Iterable[str], cells: int) -> list[str]:
-        room = max(min(_POOL_SAMPLES, _POOL_CELLS // cells), self.draws)
+        room = max(min(_POOL_PER_DRAW * self.draws, _POOL_CELLS // cells), self.draws)
         return [key for place, key in enumerate(sorted(set(keys))) if place < room or key in self.wanted]
 
 

@@ -64,7 +64,7 @@ class Explainer:
 
     def settled(self, trainer: Trainer, module: Any, samples: Samples) -> "Explainer":
         """Try the module on a few of `samples`, and keep the kind of its output for the whole run."""
-        some = samples.spread(_SETTLING_SAMPLES)
+        some = self._with_baselines(samples.spread(_SETTLING_SAMPLES))
         with self.calling(trainer, module) as forward:
             try:
                 output = output_kind(
@@ -85,8 +85,7 @@ class Explainer:
     def explain(
         self, trainer: Trainer, module: Any, samples: Samples, memories: Sequence[Tensor | None] | None = None
     ) -> list[Found]:
-        if self.donors and not samples.has_baselines:
-            samples = samples.with_baselines(self.donors.background(samples.batch.layout))
+        samples = self._with_baselines(samples)
         batch, classes = samples.batch, self.class_names
         names = batch.layout.checked_names(self.feature_names)
         units, output_unit = checked_units(self.units, names, self.output_name)
@@ -131,3 +130,12 @@ class Explainer:
         device = trainer.strategy.root_device
         with torch.no_grad(), kept_random_state([device]), EvalMode() as eval_mode, eval_mode.discovering(module):
             yield forward
+
+    def _with_baselines(self, samples: Samples) -> Samples:
+        """Before the donors are chosen, the samples stand in for them: zero may be no valid input."""
+        if samples.has_baselines:
+            return samples
+        if (donors := self.donors) is None:
+            (own := Donors()).offer(samples)
+            donors = Donors.chosen([own], self.settings.seed)
+        return samples.with_baselines(donors.background(samples.batch.layout))

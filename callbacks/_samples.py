@@ -34,13 +34,14 @@ class Samples:
     target: Any
     times: list[Times]
     true_cells: Tensor | None
-    has_baselines: bool  # from the user; otherwise the data may supply them
+    has_baselines: bool  # from the user; otherwise `batch` has zeros until the data supply them
 
     @classmethod
     def read(cls, batch: Any, reader: Reader, time_dim: TimeDim, baselines: Baselines, times: Any = None) -> "Samples":
         given = _arguments(batch, reader)
         baselines = given.get("baselines", baselines)
-        checked = Batch.checked(given["inputs"], time_dim, baselines, *map(given.get, _MODEL_ARGUMENTS))
+        for_now = 0 if baselines is None else baselines
+        checked = Batch.checked(given["inputs"], time_dim, for_now, *map(given.get, _MODEL_ARGUMENTS))
         labels, truth, count = given.get("labels"), given.get("true_masks"), len(checked)
         is_numeric = isinstance(labels, Tensor) and labels.shape[:1] == (count,)
         return cls(

@@ -1,4 +1,4 @@
-"""A leak hides behind good accuracy, and the logged masks give it away.
+"""A leak hides behind good accuracy, and the callback gives it away.
 
 The watch's firmware stamps each recording with a short pulse in an otherwise idle status channel, and
 the pulse's height happens to follow the label. The validation set shares the fault.
@@ -33,13 +33,12 @@ def with_status_channel(samples: TensorDataset, leak: bool) -> DataLoader:
 
 for run in ("clean", "leaky"):
     names = [*data.feature_names, "status"]
-    callback = CGSMaskCallback(time_dim=-1, area=0.03, num_samples=8, feature_names=names, class_names=data.class_names)
+    callback = CGSMaskCallback(time_dim=-1, feature_names=names, class_names=data.class_names)
     trainer = quiet_trainer(max_epochs=15, callbacks=[callback], logger=TensorBoardLogger(out, run))
     loaders = (with_status_channel(samples, run == "leaky") for samples in (data.train, data.test))
     trainer.fit(Learner(small_network(len(names), data.outputs)), *loaders)
-    strips = [strip for why in callback.explanations for strip in why.strips]
-    share = sum(strip.length for strip in strips if strip.name == "status") / sum(strip.length for strip in strips)
-    accuracy = trainer.callback_metrics["val_accuracy"]
-    print(f"{run}: validation accuracy {accuracy:.0%}; the status channel holds {share:.0%} of the masks")
+    accuracy, share = (trainer.callback_metrics[tag] for tag in ("val_accuracy", "cgs/share/status"))
+    print(f"{run}: validation accuracy {accuracy:.0%}; the status channel holds {share:.0%} of the evidence")
+    print(f"  {callback.alarm or 'No alarm.'}")
 
 print(f"Compare the two runs' cgs/feature_shares pictures:\n  tensorboard --logdir {out}")

@@ -42,8 +42,8 @@ class CGSMaskCallback(EitherCallback):
             the one that the model got most wrong at the first validation.
         every_n_epochs: Explain at the first validation after every N epochs. The default is every validation.
         every_n_steps: Explain every N optimiser steps instead.
-        max_evals: The most rows for each sample and explanation. By default the first search is a full one,
-            and later ones, which build on the last, are short.
+        max_evals: The most rows for each sample and explanation. By default searches in `fit` are short, and
+            build on the last; those of `validate` are full ones.
         rows_per_call: The most rows in one call of the model. By default, as many as a validation batch has.
         baselines: By default, a `Background` of validation samples.
         batch_to_inputs: Reads a batch other than `x` or `(x, y)`. It gives the inputs, or a dict with "inputs" and

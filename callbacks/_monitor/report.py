@@ -25,14 +25,14 @@ class Report:
         self._prefix, self._history, self.step = prefix, history, step
         self.explanations = [each.explanation for each in found]
         self._names = self.explanations[0].feature_names
-        self._shares = Shares.of(self.explanations)
+        self._shares = Shares.of(self.explanations, [each.memory for each in found])
         self._on_masks = history.record(step, found, self._shares)
         self.alarm = self._shares.alarm(self._names)
 
     def scalars(self, also: Collection[str], seconds: float) -> dict[str, float]:
         """With the shares of the leading features, and any whose tags are in `also`."""
         shares, leading = self._shares.by_feature.tolist(), self._history.leading_features()
-        overall = {"top_share": max(shares), "top_stretch_share": self._shares.top_stretch[2], "seconds": seconds}
+        overall = {"top_share": max(shares), "top_stretch_share": self._shares.top_stretch().share, "seconds": seconds}
         tags = _share_tags(self._prefix, self._names)
         chosen = {tag: shares[feature] for feature, tag in enumerate(tags) if feature in leading or tag in also}
         return {f"{self._prefix}/{name}": value for name, value in (self._on_masks | overall).items()} | chosen
@@ -60,9 +60,11 @@ class Report:
     @cached_property
     def _pictures(self) -> dict[str, Image]:
         history, leading = self._history, self._history.leading_features()
-        share = self._shares.by_feature[leading[0]]
-        leads = f"{self._names[leading[0]]} leads, with {share:.0%} of the evidence."
-        title = self.alarm or (leads if share else "There is no evidence yet: the inputs hardly move the predictions.")
+        share, stretch = self._shares.by_feature[leading[0]], self._shares.top_stretch()
+        leads = (
+            f"{self._names[leading[0]]} leads, with {share:.0%} of the evidence; {stretch.share:.0%} is at {stretch}."
+        )
+        title = self.alarm or (leads if share else "No evidence yet: the inputs hardly move the predictions.")
         rows = [(self._names[feature], [shares[feature] for shares in history.shares]) for feature in leading]
         pictures = {"feature_shares": _raster.shares_picture(rows, history.steps, title, bool(self.alarm))}
         for number, (why, title) in enumerate(zip(self.explanations, self._titles, strict=True)):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
 from lightning.pytorch import Trainer
 
 from captum_cgs import Output
@@ -21,8 +22,8 @@ from .followed import Profile, choose
 from .history import History
 
 _TRIAL_ROWS = 4
-_FOLLOW_UP_ROWS = 150
-_DRAWS = 8
+_SHORT_SEARCH = 120, 600  # rows for a small sample and a large one; 4 of the first are 5% of an epoch of 4,000
+_FEW_DRAWS = 3  # each number that a search measures takes a row for each draw
 
 
 class Watch:
@@ -31,7 +32,8 @@ class Watch:
     def __init__(self, trainer: Trainer, explainer: Explainer, history: History, count: int) -> None:
         self._trainer, self._explainer, self._history, self._count = trainer, explainer, history, count
         self._candidates = Candidates(count, history.fingerprints)
-        self._donors = Donors(_DRAWS, history.donors)
+        self._is_thrifty = trainer.state.fn == "fit" and explainer.settings.max_evals is None
+        self._donors = Donors(_FEW_DRAWS if self._is_thrifty else Donors.draws, history.donors)
         self._largest_batch = 0
         self._own: list[Group] = []
         self.has_seen_all = self._has_chosen = False
@@ -81,9 +83,11 @@ class Watch:
     def _explain_own(self) -> list[tuple[str, Found]]:
         trainer, settings, found = self._trainer, self._explainer.settings, list[tuple[str, Found]]()
         for keys, samples in self._own:
-            memories = [self._history.warm_start(key, samples.batch.layout.cells) for key in keys]
-            is_warm = all(memory is not None for memory in memories)
-            max_evals = settings.max_evals or (_FOLLOW_UP_ROWS if is_warm else None)
+            cells, max_evals = samples.batch.layout.cells, settings.max_evals
+            memories = [self._history.warm_start(key, cells) for key in keys]
+            if self._is_thrifty:
+                is_cold = any(memory is None for memory in memories)
+                max_evals = int(np.clip(3 * cells**0.5, *_SHORT_SEARCH)) * (2 if is_cold else 1)
             # A new seed each time, so that the searches add to what they know.
             explainer = self._explainer.with_settings(max_evals=max_evals, seed=settings.seed + trainer.global_step)
             found += zip(keys, explainer.explain(trainer, trainer.lightning_module, samples, memories), strict=True)

@@ -21,7 +21,7 @@ from captum_cgs.plots._choices import AGAINST, INK, SALIENT, Series
 
 # TensorBoard shows pictures at about half of this size, so the text is large.
 _WIDTH, _LINE, _FONT_SIZE = 440, 23, 19  # of the plotted area, of a line of text, and of its letters
-_MARGIN, _TITLE_LINES = 60, 3
+_MARGIN, _TITLE_LINES, _LANES = 60, 4, 8
 _OVERSAMPLING = 2
 _INKS, _SHADES = 8, 15  # amounts of ink on each ground, and grounds of each colour
 _FULL_INK, _FAINT_INK, _RULE_INK = _INKS - 1, 3, 1
@@ -36,11 +36,13 @@ def mask_picture(why: Findings) -> Image.Image:
 
 def series_picture(why: Findings, title: str) -> Image.Image:
     """The features that matter, beside their baselines and under their strips."""
-    features, longest = _choices.shown_features(why), int(why.layout.steps.argmax())
+    features, longest = _choices.shown_features(why)[:_LANES], int(why.layout.steps.argmax())
     steps, times = int(why.layout.steps[longest]), why.times_of(longest)
     ticks = _ticks(steps, 5 if times is None else 2)
     labels = list(map(str, ticks)) if times is None else stamps(times, ticks)
-    canvas = _Canvas([why.feature_names[feature] for feature in features], title)
+    canvas = _Canvas(
+        [why.feature_names[feature] for feature in features], f"{title} {_choices.folded_note(why, features)}"
+    )
     canvas.label_axis(
         "step" if times is None else "time", dict(zip((np.array(ticks) + 0.5) / steps, labels, strict=True))
     )

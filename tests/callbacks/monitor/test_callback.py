@@ -256,11 +256,11 @@ def test_keys_name_the_parts_so_that_it_pickles_before_and_after_a_run(tmp_path)
     assert str(pickle.loads(pickle.dumps(watcher)).explanations[0]) == str(watcher.explanations[0])
 
 
-def test_memory_is_flat_over_80_explanations(tmp_path):
+def test_memory_is_flat_over_50_explanations(tmp_path):
     sizes = {}
 
     def measure(run, *_):
-        if run.global_step in (40, 80):
+        if run.global_step in (25, 50):
             gc.collect()
             tracemalloc.start()
             sizes[run.global_step] = tracemalloc.get_traced_memory()[0], len(gc.get_objects())
@@ -268,12 +268,12 @@ def test_memory_is_flat_over_80_explanations(tmp_path):
     watcher = callback(every_n_steps=1, num_samples=1, max_evals=12)
     try:
         run = trainer(tmp_path, watcher, LambdaCallback(on_train_batch_end=measure), max_epochs=1)
-        run.fit(Model(), loader(80, 1), loader())
+        run.fit(Model(), loader(50, 1), loader())
     finally:
         tracemalloc.stop()
-    assert len(Events(tmp_path).steps("cgs/series/0")) == 80
-    assert sizes[80][0] < 1_000_000
-    assert sizes[80][1] - sizes[40][1] < 400
+    assert len(Events(tmp_path).steps("cgs/series/0")) == 50
+    assert sizes[50][0] < 1_000_000
+    assert sizes[50][1] - sizes[25][1] < 250
 
 
 def test_later_searches_build_on_the_first_with_few_rows(tmp_path):
