@@ -28,7 +28,7 @@ def plot_waterfall(explanation: Findings, ax: Axes | None = None) -> Figure | Ax
     names, sizes, colours, notes = zip(*_bars(why), strict=True)
     ax, drawn = axes_or_new(ax, WIDTH, 1.7 + 0.28 * len(names))
     levels, rows = why.reference + np.cumsum([0, *sizes]), np.arange(len(names) + 1)
-    ax.barh(rows[1:], sizes, 0.7, levels[:-1], color=colours)
+    ax.barh(rows[1:], sizes, 0.7, levels[:-1], color=list(colours))
     ax.vlines(levels, rows, rows + 1, colors=FAINT, linewidths=0.7, zorder=0)
     ax.plot(levels[[0, -1]], [0, len(names) + 1], "o", color=INK)
     texts = [number(size, sign="+") + note for size, note in zip(sizes, notes, strict=True)]
