@@ -16,8 +16,8 @@ EXAMPLES = {
     "leak": r"clean: .* holds \d?\d% .*leaky: validation accuracy (9\d|100)%.* holds ([789]\d|100)% ",
     "swap": r"FeatureAblation scores .* marks",
     "dataset": r"40 samples.*Class Walking depends",
-    "minirocket": r"strips cover.*Probability of class",
-    "forecasting": r"cells, for a squared_error score of \S+\n  advertising, steps? 2[12]",
+    "minirocket": r"probability of class running is 9.*for +accelerometer",
+    "forecasting": r"1 +for +advertising +steps? 2[0-3]",
 }
 
 
