@@ -32,7 +32,7 @@ def test_strips_are_shaded_by_strength_and_side_with_the_strongest_on_top():
     (strong_y, strong_x), (weak_y, weak_x), (against_y, against_x) = (
         np.median(each, 0) for each in (strong, weak, against)
     )
-    assert strong_y < weak_y < against_y
+    assert strong_y < against_y < weak_y
     assert [strong_x - weak_x, against_x - weak_x] == pytest.approx([220, 330], abs=8)
 
 
