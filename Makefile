@@ -26,7 +26,7 @@ lint: $(VENV)/has-dev
 	$(VENV)/bin/lint-imports --no-cache
 
 examples: $(VENV)/has-dev $(VENV)/has-forecasting,recipes,benchmarks  ## the examples and recipes, and each benchmark in quick mode
-	$(RUN) -m pytest --numprocesses 2 --dist worksteal tests/programs.py tests/recipes/third_party.py
+	$(RUN) -m pytest --numprocesses 2 --dist worksteal tests/programs.py tests/benchmarks_quick.py tests/recipes/third_party.py
 
 chronos: $(VENV)/has-chronos  ## the one example that downloads a model
 	$(RUN) examples/chronos_forecast.py
