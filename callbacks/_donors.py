@@ -53,7 +53,7 @@ class Donors:
         self._pool = {key: self._pool.get(key) or _donor(batch, rows[key]) for key in kept}
 
     @staticmethod
-    def chosen(shares: Sequence["Donors"], seed: int) -> "Donors":
+    def chosen(shares: Sequence["Donors"]) -> "Donors":
         """The draws, from what each process was offered."""
         first, pool = shares[0], {key: donor for share in shares for key, donor in share._pool.items()}
         keys = list(first.wanted)
@@ -62,8 +62,7 @@ class Donors:
             if len(pool) >= _FEWEST:
                 longest = max((donor.layout for _, donor in sorted(pool.items())), key=lambda layout: layout.cells)
                 keys = replace(first, wanted=())._lowest(pool, longest.cells)
-                grids = _filled([pool[key] for key in keys], longest)
-                keys = [keys[row] for row in Background(grids, first.draws, seed).rows]
+                keys = [keys[row] for row in _herded(_filled([pool[key] for key in keys], longest), first.draws)]
         return replace(first, _pool={key: pool[key] for key in keys})
 
     def background(self, layout: Layout) -> Background | None:
@@ -87,6 +86,18 @@ def _donor(batch: Batch, row: int) -> _Donor:
     values = grids(batch.inputs)
     known = tuple(free & grid.isfinite() for free, grid in zip(grids(batch.maskable), values, strict=True))
     return _Donor(values, known, batch.layout)
+
+
+def _herded(grids: Sequence[Tensor], count: int) -> list[int]:
+    """Rows whose mean is near that of all: each in turn brings it nearest. A few at random can lie far off."""
+    centred = [grid.double() - grid.double().mean(0) for grid in grids]
+    values = torch.cat([(grid / grid.std((0, 2), keepdim=True).clamp(min=1e-12)).flatten(1) for grid in centred], 1)
+    products, rows = values @ values.T, list[int]()
+    for _ in range(min(count, len(values))):
+        growth = products.diagonal() + 2 * products[rows].sum(0)  # of the squared length of the chosen rows' sum
+        growth[rows] = torch.inf
+        rows.append(int(growth.argmin()))
+    return sorted(rows)
 
 
 def _filled(donors: Sequence[_Donor], layout: Layout) -> tuple[Tensor, ...]:

@@ -60,7 +60,7 @@ class Explainer:
 
     def with_donors(self, shares: Sequence[Donors]) -> "Explainer":
         """Take the default baseline from what each process was offered."""
-        return replace(self, donors=Donors.chosen(shares, self.settings.seed))
+        return replace(self, donors=Donors.chosen(shares))
 
     def settled(self, trainer: Trainer, module: Any, samples: Samples) -> "Explainer":
         """Try the module on a few of `samples`, and keep the kind of its output for the whole run."""
@@ -137,5 +137,5 @@ class Explainer:
             return samples
         if (donors := self.donors) is None:
             (own := Donors()).offer(samples)
-            donors = Donors.chosen([own], self.settings.seed)
+            donors = Donors.chosen([own])
         return samples.with_baselines(donors.background(samples.batch.layout))

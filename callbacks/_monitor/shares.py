@@ -29,13 +29,13 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Shares:
-    """Shares of the contributions, for and against alike. All are zero if there are no strips.
+    """Shares of the contributions, for and against alike.
 
     A short search measures only its strongest strips, which would overstate how concentrated the evidence is. So the
     `overall` shares include each explanation's `rest`, spread over the other cells as the search estimated it.
     """
 
-    by_feature: Floats  # of the strips alone
+    by_feature: Floats  # of the strips alone; all zero if there are none
     overall_by_feature: Floats
     overall_by_step: Floats  # static values, and series shorter than the longest, hold what is missing from 1
 
@@ -49,7 +49,7 @@ class Shares:
                 others[strip.feature, strip.start : strip.stop] = 0
                 by_feature[strip.feature] += why.strength(strip)
                 by_step[strip.start : strip.stop] += is_longest[strip.feature] * why.strength(strip) / strip.length
-            if why.has_contributions and np.isfinite(why.rest):
+            if np.isfinite(why.rest):
                 rest = abs(why.rest) * _normalised(np.abs(others.sum(1)))
                 rest_by_feature += rest
                 by_step[: others.shape[1]] += rest[is_longest].sum() * _normalised(np.abs(others[is_longest].sum(0)))
@@ -71,7 +71,8 @@ class Shares:
         if self.by_feature[leader] > most and self.overall_by_feature[leader] > _WITH_REST * most:
             return _ALARM.format(place=names[leader], share=self.by_feature[leader])
         for part, most in _SUSPECT_STRETCHES:
-            if part * len(self.overall_by_step) >= 1 and (stretch := self.top_stretch(part)).share > most:
+            stretch = self.top_stretch(part)
+            if stretch.share > most and part * len(self.overall_by_step) >= 1 and self.by_feature.any():
                 return _ALARM.format(place=stretch, share=stretch.share)
         return None
 

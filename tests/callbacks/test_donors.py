@@ -17,7 +17,7 @@ def chosen(*shares, wanted=()):
     for pool, batches in zip(pools, shares, strict=True):
         for samples in batches:
             pool.offer(samples)
-    return Donors.chosen(pools, 0)
+    return Donors.chosen(pools)
 
 
 def test_order_batches_and_processes_do_not_change_the_choice():
@@ -50,6 +50,12 @@ def test_padding_is_never_donated_and_codes_stay_codes():
         (data,) = donors.background(read(torch.ones(1, 3, steps)).batch.layout).data
         assert data.shape == (12, 3, steps)
         assert data.unique().tolist() == [3, 7, 20]
+
+
+def test_a_few_donors_are_near_the_mean():
+    levels = torch.linspace(-2, 2, 24)[:, None, None].expand(-1, 3, 40)
+    (donors := Donors(draws=3)).offer(samples := read(levels))
+    assert Donors.chosen([donors]).background(samples.batch.layout).data[0].mean().abs() < 0.1
 
 
 def test_too_few_samples_are_no_background():
