@@ -1,5 +1,6 @@
 """The callback's state in real checkpoints."""
 
+from copy import deepcopy
 from pathlib import Path
 
 import planted
@@ -87,3 +88,12 @@ def test_samples_are_found_again_under_other_padding(tmp_path):
     for old, new in zip(before.explanations, after.explanations, strict=True):
         assert torch.equal(old.inputs[:, :22], new.inputs[:, :22])
         torch.testing.assert_close(old.baselines[:, :22], new.baselines[:, :22])
+
+
+def test_a_checkpoint_brings_back_the_explanations_of_a_copy(tmp_path):
+    """As under ddp_notebook, where the callback that trains is not the user's."""
+    own, x = callback(baselines=None), planted.series(20)
+    saved = fit(tmp_path, [copy := deepcopy(own)], loader(20), 1)
+    assert own.explanations == []
+    trainer(tmp_path, own, logger=False).validate(Model(), loader(20), ckpt_path=saved, verbose=False)
+    assert followed(own, x) == followed(copy, x)
