@@ -32,7 +32,7 @@ chronos: $(VENV)/has-chronos  ## the one example that downloads a model
 	$(RUN) examples/chronos_forecast.py
 
 benchmarks: $(VENV)/has-benchmarks  ## make benchmarks NAME=real ARGS="path/to/folder"
-	$(RUN) -m benchmarks.$(or $(NAME),real) $(ARGS)
+	$(RUN) -m benchmarks.$(or $(NAME),evidence) $(ARGS)
 
 wheel: $(VENV)/has-dev  ## try a built wheel outside the checkout, on the dependencies in $(VENV)
 	$(TRY_INSTALL) wheel --borrow-dependencies
