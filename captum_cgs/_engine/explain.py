@@ -79,6 +79,6 @@ def explain_batch(
                 samples = slice(first, min(first + together, len(batch)))
                 warm = (memories or [None] * len(batch))[samples]
                 group = Group(perturbation, choice, settings, samples)
-                results += group.explain(warm, masks_only, lambda done: bar.update(len(results) + done - bar.n))
+                results += group.explain(warm, masks_only, lambda done, first=first: bar.update(first + done - bar.n))
                 bar.update(len(results) - bar.n)
     return results

@@ -51,7 +51,7 @@ class Result:
 
     @property
     def scores(self) -> Tensor:
-        """Each cell's signed share of the way from the reference: estimated, or with an area its part of its strip's."""
+        """Each cell's signed share of the prediction: estimated, or with an area its part of its strip's."""
         space, shares = self.units.space, self.gains
         if shares is None or space.area is not None:
             shares = np.zeros(len(space))

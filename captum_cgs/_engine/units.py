@@ -1,6 +1,7 @@
 """Describe samples to the search: which cells may change, together with which, and by how much."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,10 +60,26 @@ def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Unit
     """The places among `samples` of those that share a space, and can share the search's algebra."""
     maskable = _cells(batch, batch.maskable, samples)
     groups = [None] * len(maskable) if batch.groups is None else _cells(batch, batch.groups, samples)
+    if settings.area is None and batch.groups is None and len(batch.baselines.rows) > 1:
+        groups = list(_static_groups(batch, samples))
     alike = defaultdict(list)
     for place, (free, ids) in enumerate(zip(maskable, groups, strict=True)):
         alike[free.tobytes(), None if ids is None else ids.tobytes()].append(place)
     return [(Units.of(batch.layout, maskable[some[0]], groups[some[0]], settings), some) for some in alike.values()]
+
+
+def _static_groups(batch: Batch, samples: slice) -> Iterator[NDArray[np.int64] | None]:
+    """Ids that join the steps of each feature that is constant in the sample and in all draws, such as age."""
+    layout, constant = batch.layout, []
+    for inputs, draws, part in zip(batch.inputs, batch.baselines.drawn, layout.parts, strict=True):
+        grid = part.to_grid(inputs[samples] if draws is None else torch.cat([inputs[samples], draws]))
+        own, of_draws = (grid == grid[..., :1]).all(2).cpu().tensor_split([len(inputs[samples])])
+        constant.append(own & of_draws.all(0) & (draws is not None))
+    for features in torch.cat(constant, 1).numpy():
+        ids = np.where(
+            features[layout.feature_of_cell], layout.first_cells[layout.feature_of_cell], np.arange(layout.cells)
+        )
+        yield ids if features.any() and not features.all() else None
 
 
 def changes(batch: Batch, samples: slice) -> tuple[Floats, Floats]:

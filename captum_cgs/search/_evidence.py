@@ -20,27 +20,12 @@ from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Prior, Surrogate, posterior
 
+SLOTS_AFTER_SURVEY = 768
+_FIRST_ROUND, _LATER_ROUND = 0.29, 32  # a part of all pairs, and a number of pairs
 _ROWS_FOR_BOTH = 480  # a smaller budget tries pairs with a Background's calm composite alone
-E = dict(
-    chan=1.0,
-    tm=0.0,
-    first=0.31,
-    per=36,
-    floor=0.02,
-    power=0.5,
-    region=0.15,
-    k=30,
-    sm=2.0,
-    tn=1.0,
-    thlo=-1.0,
-    thhi=1.0,
-    b2=5,
-    noise=0.05,
-    slots=768,
-    coarse=256,
-    sp=128,
-    lo=0.1,
-)
+_FIRST_NOISE, _NOISE_RANGE = 0.05, (3e-4, 3.0)
+_REGION = 0.15  # of the peak's nearness
+_SMALL_EVIDENCE = 24  # slots, at which half of a round's sets take it apart
 
 
 @dataclass(frozen=True)
@@ -48,31 +33,26 @@ class Evidence(BatchStage):
     """Estimate each slot's share from pairs of masks, and outline the strips whose shares stand out."""
 
     surrogate: Surrogate = Surrogate()
-    pairs: int = 250  # a budget may allow up to twice as many
+    pairs: int = 256  # a budget may allow up to twice as many
     edge_price: float = 1.0
 
     def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
         first = archives[0]
         if first.space.area is not None:
             return None
-        lattice = Lattice(archives, E["slots"] if first.space.is_large else MOST_UNITS)
+        lattice = Lattice(archives, SLOTS_AFTER_SURVEY if first.space.is_large else MOST_UNITS)
         wanted = self.pairs * 7 // 8 if first.guide.draws else self.pairs
         pairs = min(wanted if first.budget is None else 2 * wanted, affordable_pairs(first), 8 + 8 * len(lattice))
         if pairs < 2:
             return None
         shares, scale = yield from estimate_shares(lattice, self.surrogate, pairs, rng)
-        sides = lattice.to_units(outline(lattice, shares, self.edge_price)).astype(np.int64)
+        sides = lattice.to_units(outline(lattice, shares, self.edge_price))
         gains = lattice.to_units(shares, shared=True) * scale.cpu().numpy()
-        return [Findings(True, None, *own) for own in zip(gains, sides, strict=True)]
+        return [Findings(settled=True, gains=own, sides=side) for own, side in zip(gains, sides, strict=True)]
 
 
 def affordable_pairs(archive: Archive) -> int:
     return archive.remaining * archive.guide.rows_per_mask // (2 * _baselines(archive))
-
-
-def _baselines(archive: Archive) -> int:
-    """How many a pair is tried with."""
-    return 2 if archive.guide.draws and archive.remaining * archive.guide.rows_per_mask >= _ROWS_FOR_BOTH else 1
 
 
 def estimate_shares(
@@ -82,21 +62,20 @@ def estimate_shares(
 
     A first round covers all slots. Each later one looks closer at what has been found.
     """
-    first = max(round(E["first"] * pairs), min(pairs, 24))
-    later = -(-(pairs - first) // E["per"])
-    ends = np.linspace(first, pairs, later + 1).round().astype(int).tolist()
+    first = max(round(_FIRST_ROUND * pairs), min(pairs, 24))
+    stops = np.linspace(first, pairs, 1 + -(-(pairs - first) // _LATER_ROUND)).round().astype(int).tolist()
     prior, samples, baselines = Prior(surrogate, lattice), len(lattice.archives), _baselines(lattice.archives[0])
-    design = lattice.change.new_empty(samples, len(lattice), pairs)
     if lattice.hint is not None:
         prior.amplitude = (_nearness(lattice, lattice.hint) + 0.1).sqrt()
-    noise, responses = lattice.change.new_full((samples, 1), E["noise"]), []
+    design = lattice.change.new_empty(samples, len(lattice), pairs)
+    noise, responses = lattice.change.new_full((samples, 1), _FIRST_NOISE), []
+
     # The first round is the same for every seed, so that seeds agree more, unless it adds to an earlier search.
     kept = _blocks(lattice, first, (3, 4), (0.1, 0.5), np.random.default_rng(0) if lattice.hint is None else rng)
     kept[0] = True  # the whole way from the reference to the prediction
     kept = kept.expand(samples, -1, -1)
-    for start, stop, following in zip([0, *ends], ends, [*np.diff(ends).tolist(), 1], strict=False):
-        design[..., start:stop] = kept.mT
-        design[..., start:stop].mul_(2).sub_(1)
+    for start, stop, following in zip([0, *stops], stops, [*np.diff(stops).tolist(), 1], strict=False):
+        design[..., start:stop].copy_(kept.mT).mul_(2).sub_(1)
         responses.append((yield from _responses(lattice, kept, start, baselines)))
         observed = torch.cat(responses, 2)
         scale = observed.nan_to_num(0).abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(observed.dtype).tiny)
@@ -104,35 +83,28 @@ def estimate_shares(
         weights = _clarity(lattice, fit.mean)
         shares = (weights * fit.mean).sum(1)
         if stop < pairs:
-            noise = (noise * (weights[..., 0] * fit.excess_noise).sum(1, keepdim=True)).clamp(3e-4, 3)
+            noise = (noise * (weights[..., 0] * fit.excess_noise).sum(1, keepdim=True)).clamp(*_NOISE_RANGE)
             nearness = _nearness(lattice, shares)
-            prior.learn_kinds(design[..., :stop], fit, E["chan"])
-            prior.amplitude = (nearness + E["floor"]) ** E["power"]
-            if E["tm"]:
-                prof = nearness.unflatten(1, (-1, lattice.width)).mean(1, keepdim=True)
-                prof = (
-                    (prof / prof.amax(2, keepdim=True).clamp(min=1e-20))
-                    .expand(-1, len(lattice) // lattice.width, -1)
-                    .flatten(1)
-                )
-                prior.amplitude = prior.amplitude * (prof + 0.02) ** E["tm"]
-            kept = _next_sets(
-                lattice, shares, (weights * fit.scale).sum(1, keepdim=True) * fit.deviations, nearness, rng
-            )
+            prior.amplitude = _amplitude(lattice, nearness)
+            deviations = (weights * fit.scale).sum(1, keepdim=True) * fit.deviations
+            kept = _next_sets(lattice, shares, deviations, nearness > _REGION, rng)
     return shares, scale[:, 0]
+
+
+def _baselines(archive: Archive) -> int:
+    """How many a pair is tried with."""
+    return 2 if archive.guide.draws and archive.remaining * archive.guide.rows_per_mask >= _ROWS_FOR_BOTH else 1
 
 
 def _responses(lattice: Lattice, kept: Tensor, done: int, baselines: int) -> Asking[Tensor]:
     """(samples, baselines, pairs), with NaN where the model failed.
 
-    A Background gives two baselines: its draws in turn, and its calm composite, whose own events add no noise.
+    A Background gives two baselines: its draws in turn, and its calm composite, which adds no events of its own.
     """
     count, draws = kept.shape[1], lattice.guide.draws
-    turns = [(done + np.arange(count)) % draws, np.full(count, draws)] if draws else [np.zeros(count, np.int64)]
-    turns = turns[-baselines:]
-    masks = torch.cat([~kept, kept] * len(turns), 1)
-    reading = yield from lattice.evaluate(masks, np.repeat(turns, 2, 0).ravel())
-    values = reading.values.masked_fill(reading.scores.isinf(), torch.nan).unflatten(1, (len(turns), 2, count))
+    turns = [(done + np.arange(count)) % max(draws, 1), np.full(count, draws)][-baselines:]
+    reading = yield from lattice.evaluate(torch.cat([~kept, kept] * baselines, 1), np.repeat(turns, 2, 0).ravel())
+    values = reading.values.masked_fill(reading.scores.isinf(), torch.nan).unflatten(1, (baselines, 2, count))
     return values[:, :, 0] - values[:, :, 1]
 
 
@@ -141,34 +113,42 @@ def _clarity(lattice: Lattice, shares: Tensor) -> Tensor:
     if shares.shape[1] == 1:
         return torch.ones_like(shares[..., :1])
     smooth = lattice.smoothed(shares, 1)
-    usual = smooth.abs().sort(2).values[..., len(lattice) // 2, None]
-    clear = (smooth - 3 * usual).clamp(min=0).sum(2, keepdim=True) / smooth.abs().sum(2, keepdim=True).clamp(min=1e-20)
+    median = smooth.abs().sort(2).values[..., len(lattice) // 2, None]
+    clear = (smooth - 3 * median).clamp(min=0).sum(2, keepdim=True) / smooth.abs().sum(2, keepdim=True).clamp(min=1e-20)
     # Where nothing stands out, the draws decide: they are what contributions are measured against.
     weights = (clear + lattice.tensor([[0.02], [0.0]])) ** 4
     return weights / weights.sum(1, keepdim=True)
 
 
 def _nearness(lattice: Lattice, shares: Tensor) -> Tensor:
-    """From 0 to 1, how near each slot is to the largest shares."""
-    near = lattice.smoothed(shares.abs(), E["sm"])
-    return near / near.amax(1, keepdim=True).clamp(min=1e-20)
+    """From 0 to 1, how near each slot is to the largest shares. Those against count for less."""
+    return _up_to_one(lattice.smoothed(shares.maximum(-0.4 * shares), 2))
+
+
+def _amplitude(lattice: Lattice, nearness: Tensor) -> Tensor:
+    """Expect large shares near those found, and a little at the same time in other features."""
+    return (nearness + 0.02) ** 0.5 * (_up_to_one(lattice.mean_over_lanes(nearness)) + 0.02) ** 0.2
+
+
+def _up_to_one(values: Tensor) -> Tensor:
+    return values / values.amax(1, keepdim=True).clamp(min=1e-20)
 
 
 def _next_sets(
-    lattice: Lattice, shares: Tensor, deviations: Tensor, nearness: Tensor, rng: np.random.Generator
+    lattice: Lattice, shares: Tensor, deviations: Tensor, region: Tensor, rng: np.random.Generator
 ) -> Tensor:
-    """Random parts of the region found so far, or outlines of posterior draws.
+    """Random parts of the region found so far, or outlines of posterior draws at various prices.
 
     A saturated network shows the ends of an event only when little else is kept, so small evidence is taken apart.
     Evidence that is spread wide has too many parts for that, and its shares are best measured near the answer.
     """
     count = deviations.shape[1]
     _, price, slots = level(lattice, shares)
-    prices = (price * lattice.cost)[:, None] * lattice.tensor(np.exp(rng.uniform(E["thlo"], E["thhi"], (count, 1))))
-    outlines = lattice.smoothed(shares[:, None] + E["tn"] * deviations, 1) > prices
-    parts = (nearness > E["region"])[:, None] & _blocks(lattice, count, (2, E["b2"]), (E["lo"], 0.9), rng)
-    is_part = lattice.tensor((np.arange(count) + 0.5) / count) < 1 / (1 + (slots / E["k"]) ** 2)
-    return torch.where(is_part[..., None], parts, outlines)
+    prices = (price * lattice.cost)[:, None] * lattice.tensor(np.exp(rng.uniform(-0.8, 1, (count, 1))))
+    outlines = lattice.smoothed(shares[:, None].add(deviations, alpha=0.8), 1) > prices
+    parts = region[:, None] & _blocks(lattice, count, (2, 6), (0.1, 0.9), rng)
+    share_of_parts = 1 / (1 + (slots.sum(1, keepdim=True) / _SMALL_EVIDENCE) ** 2)
+    return torch.where((lattice.tensor((np.arange(count) + 0.5) / count) < share_of_parts)[..., None], parts, outlines)
 
 
 def _blocks(
@@ -176,12 +156,9 @@ def _blocks(
 ) -> Tensor:
     """(count, slots) booleans. Each row has blocks of one length, and keeps its own share of them."""
     shortest, longest = lengths if lattice.steps >= 16 else (1, 2)
-    length = rng.integers(shortest, longest + 1, (count, 1), np.int32)
-    stretch = np.cumsum(~lattice.links, dtype=np.int32) - 1
+    length, stretch = rng.integers(shortest, longest + 1, (count, 1)), np.cumsum(~lattice.links) - 1
     # Shifting each stretch by two lengths and a random phase keeps its blocks apart from its neighbours'.
-    shifts = 2 * length * np.arange(stretch[-1] + 1, dtype=np.int32) + rng.integers(
-        length, size=(count, stretch[-1] + 1), dtype=np.int32
-    )
-    block = (np.arange(len(lattice), dtype=np.int32) + shifts[:, stretch]) // length
+    shifts = 2 * length * np.arange(stretch[-1] + 1) + rng.integers(length, size=(count, stretch[-1] + 1))
+    block = (np.arange(len(lattice)) + shifts[:, stretch]) // length
     kept = rng.random((count, block.max() + 1), np.float32) < rng.uniform(*cover, (count, 1))
     return torch.from_numpy(np.take_along_axis(kept, block, 1)).to(lattice.guide.device)

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from captum_cgs.search._archive import Archive, Reading
 from captum_cgs.search._requests import Asking, Request
 from captum_cgs.search._space import Floats, Indices, Masks
 
-_WIDEST_LANE = 128
+_WIDEST_LANE = 150
+_KEPT_SCALE = 2.5
 _SPARSE = 0.15  # of the units
 _FAR = 1e4  # in slots: the distance between two stretches
 
@@ -21,7 +23,8 @@ class Lattice:
     """A slot is a live unit. Where those are too many it is a run of them, short where their gains are large.
 
     Attributes:
-        cost, linked: For each slot, as for the units of a space. The last lane is filled up with slots of no cost.
+        cost: Each slot's cells if there is an area, or else its units. The last lane is filled up with empty slots.
+        linked: As for the units of a space.
         change, distance: (samples, slots), the mean of its units', but free of each feature's unit of measure.
         hint: (samples, slots): the gains that an earlier stage or search estimated, or None.
     """
@@ -46,7 +49,7 @@ class Lattice:
         self._padding = -len(self._starts) % self.width
         self.links = np.pad(follows[self._starts], (0, self._padding))
         self.linked = self.tensor(self.links).bool()
-        self.cost = self.tensor(self._sums(self.space.cost))
+        self.cost = self.tensor(self._sums(self.space.cost if self.space.area else np.ones(len(self.space))))
         change, distance = (
             np.stack([getattr(each.guide, name) for each in archives]) for name in ("change", "distance")
         )
@@ -81,6 +84,10 @@ class Lattice:
         # Cut off, as arithmetic on numbers too small for float32 is very slow.
         return (self.gaps / -length).clamp(min=-16).exp() * (self.gaps < 16 * length)
 
+    def mean_over_lanes(self, values: Tensor) -> Tensor:
+        """For each of (samples, slots), the mean at its place in all lanes."""
+        return values.unflatten(1, (-1, self.width)).mean(1).repeat(1, len(self) // self.width)
+
     def by_lane(self, values: Tensor, matrices: Tensor) -> Tensor:
         """Multiply each lane of (..., slots) values by its matrix."""
         lanes = values.reshape(-1, len(matrices), self.width).transpose(0, 1)
@@ -101,7 +108,7 @@ class Lattice:
         ]
         return Reading(*(column.unflatten(0, (samples, count)) for column in reading))
 
-    def to_units(self, values: Tensor, *, shared: bool = False) -> Floats:
+    def to_units(self, values: Tensor, *, shared: bool = False) -> NDArray[Any]:
         """(samples, slots) values for each unit, on the host. If `shared`, a slot's units divide its value."""
         slots = values.cpu().numpy()[:, : len(self._starts)]
         slots = slots / self._lengths if shared else slots
@@ -114,7 +121,7 @@ class Lattice:
 
 
 def _slot_starts(follows: Masks, importance: Floats | None, most: int) -> Indices:
-    """Half of the slots are spread evenly, and half by importance. Each stretch begins one, if they are not too many."""
+    """Half of the slots are spread evenly, and half by importance. Each stretch begins one, if there is room."""
     if len(follows) <= most:
         return np.arange(len(follows))
     density = np.ones(len(follows))
@@ -126,13 +133,13 @@ def _slot_starts(follows: Masks, importance: Floats | None, most: int) -> Indice
 
 
 def _feature_scale(distance: Floats, feature: Indices) -> Floats:
-    """(samples, units): the root mean square distance of each unit's feature."""
+    """(samples, units): what to divide by, so that features differ in their root mean square by a little at most.
+
+    A feature that strays further tends to matter more, but its unit of measure must not decide.
+    """
     starts = np.flatnonzero(np.diff(feature, prepend=-1))
     counts = np.diff(starts, append=len(feature))
     largest = distance.max(1, keepdims=True) + 1e-300
     scale = np.sqrt(np.add.reduceat(np.square(distance / largest), starts, 1) / counts) + 1e-100
-    import os
-
-    c = float(os.environ.get("CLIP", 2))
-    scale = scale / np.clip(scale / np.median(scale, 1, keepdims=True), 1 / c, c)
+    scale = scale / np.clip(scale / np.median(scale, 1, keepdims=True), 1 / _KEPT_SCALE, _KEPT_SCALE)
     return np.repeat(scale * largest, counts, 1)

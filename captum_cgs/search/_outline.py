@@ -8,75 +8,70 @@ from torch import Tensor
 from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._selection import worth
 
-# A cell must earn part of the mean share of the evidence, plus a few times the median share of all cells.
-K = dict(of_level=0.27, of_median=3.5, cap=0.45, spread=1.5, gain=3.0, eps=0.1, cost=0.55, weak=0.25, sec=0.5, whole=1)
+# A cell's price is a part of the evidence's mean share plus a few times the median share, up to a ceiling.
+_OF_MEAN, _OF_MEDIAN, _CEILING = 0.25, 3.5, 0.45
+_EDGE = 0.58  # in mean shares; half of that where the evidence is scattered
+_LONG_EVENT = 30  # slots, beyond which edges cost more in a long series
+_FAINT_PRICE, _FAINT_SUM = 0.25, 0.5  # a strip at this part of the price counts if it adds this part to the evidence
+_CONSTANT_SUM = 0.15  # likewise, for a feature that never changes
+_SPREAD_SLOTS, _SPREAD_GAIN = 1.5, 3.0
 
 
 class Level(NamedTuple):
-    """How strong the evidence is, as (samples, 1) tensors."""
+    """How strong the evidence is."""
 
-    mean: Tensor  # the share of one of its cells
-    price: Tensor  # the share that a cell must have to belong to it
-    slots: Tensor  # how many do
+    mean: Tensor  # (samples, 1): the share of one of its units
+    price: Tensor  # (samples, 1): the share that a unit must have to belong to it
+    slots: Tensor  # (samples, slots): those that have
 
 
 def level(lattice: Lattice, shares: Tensor) -> Level:
     """Start from the peak, and go from mean to price and back until they settle."""
-    per_cell = shares / lattice.cost.clamp(min=1)
-    smooth, usual = lattice.smoothed(per_cell, 1), _usual(lattice, per_cell)
+    smooth, median = lattice.smoothed(shares / lattice.cost.clamp(min=1), 1), _median_size(lattice, shares)
     mean = 0.7 * smooth.amax(1, keepdim=True)
     for _ in range(4):
-        price = torch.minimum(K["of_level"] * mean + K["of_median"] * usual, K["cap"] * mean).clamp(min=1e-20)
-        cells = (smooth > price) * lattice.cost
-        mean = (smooth * cells).sum(1, keepdim=True) / cells.sum(1, keepdim=True).clamp(min=1)
-    return Level(mean, price, (smooth > price).sum(1, keepdim=True))
+        price = torch.minimum(_OF_MEAN * mean + _OF_MEDIAN * median, _CEILING * mean).clamp(min=1e-20)
+        units = (smooth > price) * lattice.cost
+        mean = (smooth * units).sum(1, keepdim=True) / units.sum(1, keepdim=True).clamp(min=1)
+    return Level(mean, price, smooth > price)
 
 
 def outline(lattice: Lattice, shares: Tensor, edge_price: float) -> Tensor:
     """(samples, slots): 1 on the strips that speak for what is explained, and -1 on those that speak against it."""
-    sides = torch.cat([_spread(lattice, shares), _spread(lattice, -shares)])
-    mean, price, slots = level(lattice, sides)
+    # Evidence in one or two features is an event with ends to find. In four or more it is a scatter of small parts.
+    stretches = (_stretch_sums(lattice, level(lattice, shares).slots) > 0) & ~lattice.linked
+    scatter = ((stretches.sum(1, keepdim=True) - 2) / 2).clamp(0, 1).float()
+    helping, hurting = (_spread(lattice, side).lerp(side, scatter) for side in (shares, -shares))
+
+    mean, price, slots = level(lattice, helping)
+    price = price * (1 + scatter / 10)
     # The other side is worth showing only where it is about as strong as the evidence.
-    mean, price = (values.maximum(values[: len(shares)].repeat(2, 1)) for values in (mean, price))
-    if lattice.is_sparse:  # screening has ruled out noise, so faint cells count too
-        mean, price = mean / 4, price / 20
-    stretch = (
-        (slots[:, 0] / 30).clamp(1, max(1, lattice.space.steps / 200)).sqrt()
-    )  # long events read best in one piece
-    edges = K["cost"] * edge_price * stretch * mean[:, 0]
-    # Beside a sharp event, a long and faint one may hold as much, so look again just above the usual share.
-    own = len(shares)
-    low = (K["of_median"] * _usual(lattice, shares / lattice.cost.clamp(min=1))).clamp(
-        price[:own] * K["weak"], price[:own]
+    other = level(lattice, hurting)
+    # Beside a sharp event, a long and faint one may hold as much, so look again just above the median.
+    low = (_OF_MEDIAN * _median_size(lattice, shares)).clamp(_FAINT_PRICE * price, price)
+    prices, means = (
+        torch.cat([price, low, other.price.maximum(price)]),
+        torch.cat([mean, mean, other.mean.maximum(mean)]),
     )
-    net = torch.cat([sides, sides[:own]]) - torch.cat([price, low]) * lattice.cost
-    edges = torch.cat([edges, edges[:own]])
+    if lattice.is_sparse:  # screening has ruled out noise, so faint units count too
+        prices, means = prices / 20, means / 4
+    length = (slots.sum(1, keepdim=True) / _LONG_EVENT).clamp(1, max(1, lattice.space.steps / 200)).sqrt()
+    edges = means * (edge_price * _EDGE * length * (1 - scatter / 2)).repeat(3, 1)
+    net = torch.cat([helping, helping, hurting]) - prices * lattice.cost
+    strong, faint, against = _best_masks(lattice, net, edges).chunk(3)
+
+    total = (shares * strong).sum(1, keepdim=True)
+    faint = faint & (_run_sums(lattice, faint, shares) > _FAINT_SUM * total) & (_run_sums(lattice, faint, strong) == 0)
+    sides = torch.where(strong | faint, 1, -against.long())
+    return sides if lattice.is_sparse else _with_constants_whole(lattice, sides, shares, total)
+
+
+def _best_masks(lattice: Lattice, net: Tensor, edges: Tensor) -> Tensor:
     # The end of a series is no edge, but that is no reason to reach for it.
-    net = net - edges[:, None] * ((net < 0) & (lattice.linked ^ lattice.linked.roll(-1)))
-    lanes = len(lattice) // lattice.width if not lattice.links[:: lattice.width].any() else 1
-    value = worth(net.view(len(net), lanes, -1), edges, lattice.linked.view(lanes, -1))
-    strong, against, faint = ((value.flatten(1) > 0) & (lattice.cost > 0)).chunk(3)
-    is_large = _run_sums(lattice, faint, shares) > K["sec"] * (shares * strong).sum(1, keepdim=True)
-    speaks_for = strong | (faint & is_large & (_run_sums(lattice, faint, strong.float()) == 0))
-    found = speaks_for.long() - (against & ~speaks_for).long()
-    return _with_constants_whole(lattice, found, shares) if K["whole"] else found
-
-
-def _with_constants_whole(lattice: Lattice, sides: Tensor, shares: Tensor) -> Tensor:
-    """Among features that vary, one that never does, such as age, is a single fact: no step of it is special."""
-    everything = torch.ones_like(sides, dtype=torch.bool)
-    moves = ((lattice.change - lattice.change.roll(1, 1)).abs() > 1e-6 * lattice.distance) & lattice.linked
-    varies, touched, total = (_run_sums(lattice, everything, each.float()) for each in (moves, sides != 0, shares))
-    # Without a Background it may be constant by chance, and a model that reads just its last steps should show that.
-    least = 0 if lattice.guide.draws else lattice.steps / 4
-    is_whole = (varies == 0) & (touched > least) & moves.any(1, keepdim=True) & (not lattice.is_sparse)
-    return sides.where(~is_whole, total.sign().long())
-
-
-def _run_sums(lattice: Lattice, masks: Tensor, values: Tensor) -> Tensor:
-    """For each slot of a mask, the sum of `values` over the run that holds it."""
-    run = (~(masks & masks.roll(1, 1) & lattice.linked)).cumsum(1) - 1
-    return torch.zeros_like(values).scatter_add(1, run, values).gather(1, run)
+    net = net - edges * ((net < 0) & (lattice.linked ^ lattice.linked.roll(-1)))
+    lanes = 1 if lattice.links[:: lattice.width].any() else len(lattice) // lattice.width
+    value = worth(net.view(len(net), lanes, -1), edges[:, 0], lattice.linked.view(lanes, -1))
+    return (value.flatten(1) > 0) & (lattice.cost > 0)
 
 
 def _spread(lattice: Lattice, shares: Tensor) -> Tensor:
@@ -85,13 +80,33 @@ def _spread(lattice: Lattice, shares: Tensor) -> Tensor:
     A network needs the ends of an event least, though they are as unusual as its middle. A slot with no share of
     its own gets none this way.
     """
-    distance = lattice.distance + K["eps"] * lattice.smoothed(lattice.distance, lattice.width) + 1e-12
-    fair = distance * lattice.smoothed(shares / lattice.smoothed(distance, K["spread"]), K["spread"])
-    return shares.maximum(fair.minimum(K["gain"] * shares.abs()))
+    distance = lattice.distance + lattice.smoothed(lattice.distance, lattice.width) / 10 + 1e-12
+    fair = distance * lattice.smoothed(shares / lattice.smoothed(distance, _SPREAD_SLOTS), _SPREAD_SLOTS)
+    return shares.maximum(fair.minimum(_SPREAD_GAIN * shares.abs()))
 
 
-def _usual(lattice: Lattice, per_cell: Tensor) -> Tensor:
-    """The size of the median cell's share. Units that are not live count as zero."""
-    sizes, order = per_cell.abs().sort(1, descending=True)
-    beyond = lattice.cost[order].cumsum(1) > lattice.space.cost.sum() / 2
-    return (sizes * beyond).amax(1, keepdim=True)
+def _with_constants_whole(lattice: Lattice, sides: Tensor, shares: Tensor, total: Tensor) -> Tensor:
+    """Among features that vary, one that never does, such as age, is a single fact.
+
+    It may be constant by chance, though, so where a model reads only a few of its steps, those stay the answer.
+    """
+    moves = ((lattice.change - lattice.change.roll(1, 1)).abs() > 1e-6 * lattice.distance) & lattice.linked
+    varies, outlined, own = (_stretch_sums(lattice, each) for each in (moves, sides != 0, shares))
+    counts = (outlined > lattice.steps / 4) | ((outlined == 0) & (own.abs() > _CONSTANT_SUM * total) & (total > 0))
+    return sides.where(~(counts & (varies == 0) & moves.any(1, keepdim=True)), own.sign().long())
+
+
+def _run_sums(lattice: Lattice, masks: Tensor, values: Tensor) -> Tensor:
+    """For each slot of a mask, the sum of `values` over the run that holds it."""
+    run, values = (~(masks & masks.roll(1, 1) & lattice.linked)).cumsum(1) - 1, values.float()
+    return torch.zeros_like(values).scatter_add(1, run, values).gather(1, run)
+
+
+def _stretch_sums(lattice: Lattice, values: Tensor) -> Tensor:
+    return _run_sums(lattice, torch.ones_like(values, dtype=torch.bool), values)
+
+
+def _median_size(lattice: Lattice, shares: Tensor) -> Tensor:
+    """(samples, 1): of a unit's share. Units that are not live count as zero."""
+    sizes, order = (shares / lattice.cost.clamp(min=1)).abs().sort(1, descending=True)
+    return (sizes * (lattice.cost[order].cumsum(1) > len(lattice.space) / 2)).amax(1, keepdim=True)

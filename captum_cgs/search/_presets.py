@@ -26,8 +26,9 @@ def guided(*, edge_price: float = Selection.edge_cells) -> Search:
     """
     if not isinstance(edge_price, Real) or not 0 <= edge_price <= 1e6:
         raise ValueError(f"edge_price is {edge_price!r}; expected a number from 0 up, such as 1.")
-    selection = Selection(edge_price) if edge_price else FREE_EDGES
-    evidence = Evidence(edge_price=edge_price / Selection.edge_cells)
+    factor = edge_price / Selection.edge_cells
+    selection = Selection(edge_price, Selection.cells_per_edge * max(factor, 1) ** 0.5) if edge_price else FREE_EDGES
+    evidence = Evidence(edge_price=factor)
     stages = Exhaustive(), Screening(), Survey(), Survey(least_units=2**17), evidence, Guided(selection=selection)
     return Search(stages, area=None)
 

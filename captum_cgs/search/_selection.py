@@ -20,11 +20,11 @@ class Selection:
 
     edge_cells: float = 0.25
     cells_per_edge: float = 2.4
-    free_edges: int = 10
+    free_edges: int = 8
 
     def most_edges(self, lattice: Lattice) -> float:
         stretch = max(1, lattice.space.steps / 400) ** 0.5  # long series read best with longer strips
-        return max(self.free_edges, (lattice.space.area or 0) / (self.cells_per_edge * stretch))
+        return max(self.free_edges, 1 + (lattice.space.area or 0) / (self.cells_per_edge * stretch))
 
 
 FREE_EDGES = Selection(edge_cells=0, cells_per_edge=1e-9)
@@ -52,7 +52,7 @@ def count_edges(masks: Tensor, linked: Tensor) -> Tensor:
     return ((masks[..., 1:] ^ masks[..., :-1]) & linked[1:]).view(torch.uint8).sum(-1, dtype=torch.int16)
 
 
-def fill_area(lattice: Lattice, gains: Tensor, edge_cells: float, surcharge: Tensor | float = 0.0) -> Tensor:
+def fill_area(lattice: Lattice, gains: Tensor, edge_cells: Tensor | float, surcharge: Tensor | float = 0.0) -> Tensor:
     """A mask within the area for each of (samples, masks, slots) gains.
 
     `surcharge`, (samples, masks), adds that many of a mask's mean gains to the price of each of its edges.
@@ -86,7 +86,7 @@ def fill_area(lattice: Lattice, gains: Tensor, edge_cells: float, surcharge: Ten
 
 
 def best_window(lattice: Lattice, values: Tensor, length: int) -> Tensor:
-    """For each slot, the highest mean of any `length` linked slots that hold it; in a shorter stretch, its own value."""
+    """For each slot, the highest mean of `length` linked slots that hold it; in a shorter stretch, its own value."""
     if length > len(lattice):
         return values
     whole = avg_pool1d(lattice.linked[None, 1:].float(), length - 1, 1) > 1 - 0.5 / length

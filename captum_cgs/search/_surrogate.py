@@ -1,7 +1,8 @@
 """The regression of the model's response on masks: a Gaussian process, for many samples at once.
 
-A slot's effect is `change * a + unsigned * distance * b`, times an amplitude, where a and b are alike in
-neighbouring slots. That is a prior covariance S over effects. For masks z and z', with d² = (z - z')ᵀS(z - z'),
+A slot's effect is `change * a + unsigned * distance * b + rough * distance * c`, times an amplitude, where a and b
+are alike in neighbouring slots and c is not. That is a prior covariance S over effects. For masks z and z', with
+d² = (z - z')ᵀS(z - z'),
 
     k(z, z') = linear * zᵀSz' + r² (1 + d / r) exp(-d / r),   r = reach / √3.
 
@@ -26,7 +27,8 @@ class Surrogate:
     """The prior of the process."""
 
     length: float = 4.0  # in slots, over which effects are alike
-    level: float = 0.2  # the variance of an effect that a whole lane shares
+    steps: int = 200  # in a longer series, that length grows with the square root
+    level: float = 0.15  # the variance of an effect that a whole lane shares
     rough: float = 0.2  # the weight of effects that each slot has alone
     unsigned: float = 0.7  # the weight of effects that ignore the sign of a change, as an energy does
     linear: float = 1.0
@@ -56,7 +58,7 @@ class Prior:
         self.kinds = torch.stack(
             [lattice.change, surrogate.unsigned * lattice.distance, surrogate.rough * lattice.distance], 1
         )
-        length = surrogate.length * max(1, lattice.steps / 200)
+        length = surrogate.length * max(1, lattice.steps / surrogate.steps) ** 0.5
         self.ties = lattice.ties(length) + surrogate.level * lattice.ties(lattice.width / 2)
         self._root = torch.linalg.cholesky_ex(self.ties, upper=True).L
 
@@ -79,7 +81,7 @@ class Prior:
         signed, unsigned, rough = self.loadings.split(1, 1)
         return (signed * a).addcmul_(unsigned, b).addcmul_(rough, noise[2])
 
-    def learn_kinds(self, design: Tensor, fit: Posterior, rate: float) -> None:
+    def learn_kinds(self, design: Tensor, fit: Posterior) -> None:
         """Raise each kind of effect as far as it accounts for more of the responses than it would by chance.
 
         With u = Z K⁻¹ y, the likelihood is level in a term S' of S where uᵀS'u equals its mean over prior draws of y.
@@ -90,7 +92,7 @@ class Prior:
         smooth = self.lattice.by_lane(loaded[:, :2], self._root.mT)
         power = torch.cat([smooth.square().sum(3), loaded[:, 2:].square().sum(3)], 1) + 1e-30
         surprise = power[..., :count].mean(2) / power[..., count:].mean(2)
-        self.kinds = self.kinds * (surprise / surprise.amax(1, keepdim=True)).clamp(min=0.25).pow(rate / 2)[..., None]
+        self.kinds = self.kinds * (surprise / surprise.amax(1, keepdim=True)).clamp(min=0.25).sqrt()[..., None]
 
 
 def posterior(

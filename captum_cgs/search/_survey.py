@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from captum_cgs.search._archive import Archive, Findings
-from captum_cgs.search._evidence import E, affordable_pairs, estimate_shares
+from captum_cgs.search._evidence import SLOTS_AFTER_SURVEY, affordable_pairs, estimate_shares
 from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._loop import BatchStage
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Surrogate
+
+_LEAST_PAIRS = 32
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,11 @@ class Survey(BatchStage):
     least_units: int = 0  # it leaves smaller inputs alone
 
     def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
-        first = archives[0]
-        live = first.findings.live
+        first, live = archives[0], archives[0].findings.live
         units = len(first.space) if live is None else live.sum()
+        resolved = max(self.least_units, SLOTS_AFTER_SURVEY if first.space.area is None else MOST_UNITS)
         pairs = min(self.pairs, affordable_pairs(first) // 3)
-        if (
-            not first.space.is_large
-            or units <= max(self.least_units, E["slots"] if first.space.area is None else MOST_UNITS)
-            or pairs < 32
-        ):
+        if not first.space.is_large or units <= resolved or pairs < _LEAST_PAIRS:
             return None
         lattice = Lattice(archives, self.slots)
         shares, _ = yield from estimate_shares(lattice, self.surrogate, pairs, rng)

@@ -1,4 +1,4 @@
-"""Whatever the shapes, layouts, dtypes and argument forms: numbers that the model bears out, or one of our own errors."""
+"""Whatever the shapes, layouts, dtypes and argument forms: numbers that the model bears out, or our own error."""
 
 from itertools import groupby, permutations
 from math import isnan

@@ -167,3 +167,13 @@ def test_a_value_that_never_changes_is_evidence_as_a_whole():
     x[:, 0] = 2
     why = explain(lambda x: (x[:, 0] * torch.linspace(0, 1, 40) ** 4).sum(1) + any_bump(x), x)
     assert places(why.strips) == [(0, 0, 40)]
+
+
+@pytest.mark.parametrize("with_background", [False, True])
+def test_a_constant_that_is_faint_at_each_step_still_shows(with_background):
+    (x, _), others = with_events((3, 40), (1, 10, 16)), noise(30, 3, 40, seed=1)
+    x[:, 0], others[:, 0] = 2, noise(30, 1)
+    why = explain(
+        lambda x: 0.15 * x[:, 0].mean(1) + any_bump(x[:, 1:]), x, Background(others) if with_background else None
+    )
+    assert places(why.strips) == [(0, 0, 40), (1, 10, 16)]

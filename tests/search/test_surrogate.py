@@ -20,20 +20,21 @@ class Problem:
         rng, self.surrogate = np.random.default_rng(0), surrogate
         self.lattice = lattices.lattice(lattices.space(FEATURES, STEPS), rng.normal(size=(SAMPLES, FEATURES * STEPS)))
         self.prior = Prior(surrogate, self.lattice)
-        self.amplitude = self.lattice.tensor(rng.uniform(0.5, 2, (SAMPLES, FEATURES * STEPS)))
+        self.prior.amplitude = self.amplitude = self.lattice.tensor(rng.uniform(0.5, 2, (SAMPLES, FEATURES * STEPS)))
         self.design = self.lattice.tensor(rng.random((SAMPLES, FEATURES * STEPS, rows)) < 0.4)
         self.responses = self.lattice.tensor(rng.normal(size=(SAMPLES, 1, rows)))
 
         gaps = np.abs(np.subtract.outer(np.arange(STEPS), np.arange(STEPS)))
-        ties = np.kron(np.eye(FEATURES), np.exp(-gaps / 3) + 0.3 * np.exp(-gaps / 3.5) + 0.2 * np.eye(STEPS))
+        ties = np.kron(np.eye(FEATURES), np.exp(-gaps / 3) + 0.3 * np.exp(-gaps / 3.5))
         signed = (self.lattice.change * self.amplitude)[1].double().numpy()
         self.covariance = ties * (np.outer(signed, signed) + 0.6**2 * np.abs(np.outer(signed, signed)))
+        self.covariance += np.diag((0.2 * signed) ** 2)
         self.masks = self.design[1].T.double().numpy()
         self.scaled = self.covariance / np.diag(self.masks @ self.covariance @ self.masks.T).mean()
 
     def fit(self, draws=1, noise=NOISE, **options):
         noise, rng = torch.full((SAMPLES, 1), noise), np.random.default_rng(1)
-        return posterior(self.prior, self.amplitude, self.design, self.responses, noise, draws, rng, **options)
+        return posterior(self.prior, self.design, self.responses, noise, draws, rng, **options)
 
     def kernel(self, first, second):
         products = self.surrogate.linear * first @ self.scaled @ second.T
@@ -53,9 +54,9 @@ class Problem:
 
 def test_the_prior_is_the_dense_covariance():
     problem = Problem(LINEAR)
-    found = problem.prior.times(problem.amplitude, problem.design)[1]
+    found = problem.prior.times(problem.design)[1]
     assert found.numpy() == pytest.approx(problem.covariance @ problem.masks.T, abs=1e-4)
-    draws = problem.prior.draws(problem.amplitude, 40_000, np.random.default_rng(0))[1]
+    draws = problem.prior.draws(40_000, np.random.default_rng(0))[1]
     assert np.cov(draws.T) == pytest.approx(problem.covariance, abs=0.03 * problem.covariance.max())
 
 
@@ -95,7 +96,7 @@ def test_a_row_with_nan_counts_for_nothing():
 
 def test_the_noise_is_found_to_be_too_low_or_too_high():
     problem = Problem(LINEAR, 100)
-    exact = problem.prior.draws(problem.amplitude, 1, np.random.default_rng(2)) @ problem.design
+    exact = problem.prior.draws(1, np.random.default_rng(2)) @ problem.design
     problem.responses = exact
     assert (problem.fit(50).excess_noise < 0.5).all()
     problem.responses = exact + 3 * exact.std() * torch.randn(exact.shape, generator=torch.Generator().manual_seed(0))
@@ -112,3 +113,14 @@ def test_a_right_hint_helps_and_a_wrong_one_is_overruled():
 
     assert error(8, truth) < 0.5 * error(8, None)
     assert error(150, other) < 0.2
+
+
+@pytest.mark.parametrize("kind", [0, 1, 2], ids=["signed", "unsigned", "rough"])
+def test_the_prior_learns_which_kind_of_effect_there_is(kind):
+    problem, source = Problem(LINEAR, 100), Problem(LINEAR, 100)
+    source.prior.kinds = source.prior.kinds * (torch.arange(3) == kind)[:, None]
+    problem.responses = source.prior.draws(8, np.random.default_rng(2)) @ problem.design
+    before = problem.prior.kinds
+    for _ in range(3):
+        problem.prior.learn_kinds(problem.design, problem.fit(8, noise=1e-3))
+    assert (problem.prior.kinds / before).mean(2).argmax(1).tolist() == [kind] * SAMPLES
