@@ -75,10 +75,14 @@ def explain_batch(
         together = len(batch) if box.whole_batches else min(max(values // size, 1), most)
         results: list[Result] = []
         with tqdm(total=len(batch), desc="CGS-Mask attribution", disable=not show_progress, bar_format=_BAR) as bar:
+
+            def show(unfinished: float) -> None:
+                bar.update(len(results) + unfinished - bar.n)
+
             for first in range(0, len(batch), together):
                 samples = slice(first, min(first + together, len(batch)))
                 warm = (memories or [None] * len(batch))[samples]
                 group = Group(perturbation, choice, settings, samples)
-                results += group.explain(warm, masks_only, lambda done, first=first: bar.update(first + done - bar.n))
-                bar.update(len(results) - bar.n)
+                results.extend(group.explain(warm, masks_only, show))
+                show(0)
     return results

@@ -51,7 +51,7 @@ class Units:
         """A value for each unit as one for each cell, with `fill` in the cells that never change."""
         return values if self.unit_of_cell is None else np.append(values, values.dtype.type(fill))[self.unit_of_cell]
 
-    def sums(self, cells: Floats) -> Floats:
+    def sums(self, cells: Floats) -> NDArray[Any]:
         """Each unit's total."""
         return cells if self.unit_of_cell is None else np.bincount(self.unit_of_cell + 1, cells)[1:]
 
@@ -59,7 +59,7 @@ class Units:
 def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Units, list[int]]]:
     """The places among `samples` of those that share a space, and can share the search's algebra."""
     maskable = _cells(batch, batch.maskable, samples)
-    groups = [None] * len(maskable) if batch.groups is None else _cells(batch, batch.groups, samples)
+    groups: Any = [None] * len(maskable) if batch.groups is None else _cells(batch, batch.groups, samples)
     if settings.area is None and batch.groups is None and len(batch.baselines.rows) > 1:
         groups = list(_static_groups(batch, samples))
     alike = defaultdict(list)

@@ -41,9 +41,9 @@ class Perturbation:
             for draws, part in zip(self.batch.baselines.drawn, self.batch.layout.parts, strict=True)
         ]
 
-    def outputs(self, requests: Sequence[Masked]) -> Iterator[tuple[Tensor, Tensor]]:
+    def outputs(self, requests: Sequence[Masked]) -> Iterator[tuple[Tensor, ...]]:
         """The outputs of all rows in order, in pieces of bounded size, each with the sample of every row."""
-        held: list[tuple[Tensor, Tensor]] = []
+        held: list[tuple[Tensor, ...]] = []
         for inputs, samples in self._calls(requests):
             if (samples.diff() < 0).any():  # a model that packs sequences may need them in the batch's order
                 order = samples.argsort(stable=True)
