@@ -8,4 +8,4 @@ from captum_cgs._results.explanation import Explanation, Strip
 from captum_cgs._results.summary import Summary
 
 __all__ = ["CGSMaskAttribution", "Explanation", "Output", "PerSample", "Strip", "Summary", "baselines", "search"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

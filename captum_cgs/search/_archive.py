@@ -105,8 +105,9 @@ class Archive:
     def update_best(self, rows: Indices) -> None:
         """The highest score wins; among equals, the mask that is smallest and least broken up."""
         # Checking a mask costs more than the rest of this, so check only those that could win.
-        rows = rows[(self.scores[rows] >= self.scores[self.best]) | ~self.differ(self.best, rows)]
-        if self.space.area is None or not (rows != self.best).any():
+        could_win = (self.scores[rows] >= self.scores[self.best]) | ~self.differ(self.best, rows)
+        rows = rows[could_win & (rows != self.best)]
+        if self.space.area is None or not len(rows):
             return
         rows = np.append([self.best, 0], rows[self.space.allows(self.masks(rows))])
         scores = self.scores[rows]

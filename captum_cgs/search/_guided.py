@@ -17,10 +17,10 @@ from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, posterior
 from captum_cgs.search._trials import Trials
 
 _MOST_CLIMBS = 8
-_FITTED_ROWS = 150  # the best so far; more cost time and gain nothing
+_FITTED_ROWS = 144  # the best so far; more cost time and gain nothing
 _NOISE = 1e-3  # keeps the kernel positive in float32
 _NARROWED_AT, _ADAPTS_UNTIL = 0.7, 0.75  # as shares of a climb
-_OPTIMISM = 0.15  # in standard deviations of the gains, so that slots in doubt are tried while area is left
+_OPTIMISM = 0.15  # of the gains' root mean square, so that slots in doubt are tried while area is left
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Guided(BatchStage):
             gains = _thompson_draws(
                 lattice, fit, float(np.interp(progress, (0, 1), self.temperature)) * trials.boldness
             )
-            yield from trials.try_masks(gains + _OPTIMISM * gains.std(2, correction=0, keepdim=True))
+            yield from trials.try_masks(gains + _OPTIMISM * gains.norm(dim=2, keepdim=True) / len(lattice) ** 0.5)
             if progress < _ADAPTS_UNTIL:
                 prior.learn_kinds(design, fit)
                 prior.amplitude = prior.amplitude * _surprise(lattice, fit) ** (self.adaptation / 2)

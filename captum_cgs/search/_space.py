@@ -106,5 +106,10 @@ class Space:
         return widened
 
     def allows(self, masks: Masks) -> Masks:
+        """A run may be under the shortest length only where it fills its stretch, as a static value does."""
         fits = self.cells(masks) <= (self.area or 0)
-        return fits if self.shortest == 1 else fits & [(self.with_long_runs(mask) == mask).all() for mask in masks]
+        if self.shortest > 1:
+            starts, stops = self.runs(masks)
+            room = self.stretches[1][starts % len(self)] - self.stretches[0][starts % len(self)]
+            fits[starts[stops - starts < np.minimum(room, self.shortest)] // len(self)] = False
+        return fits

@@ -138,7 +138,8 @@ def posterior(
     shown = shown / variance**0.5 + noise.sqrt()[:, None] * unit_noise(prior.lattice, (draws, rows), rng)
     observed = torch.cat([responses.nan_to_num(0), shown], 1)
     kernel.diagonal(dim1=1, dim2=2).add_(noise)
-    dual = torch.cholesky_solve(observed.mT, torch.linalg.cholesky_ex(kernel).L).mT.nan_to_num(0, 0, 0)
+    factor = torch.linalg.cholesky_ex(kernel.mT, upper=True).L  # on several threads, far faster than the lower one
+    dual = torch.cholesky_solve(observed.mT, factor, upper=True).mT.nan_to_num(0, 0, 0)
     weights = linear * dual if variance == linear or centres is None else slope_weights(dual, near, centres, linear)
     mean, explained = ((weights / typical) @ covaried.mT).split([count, draws], 1)
 
