@@ -27,7 +27,8 @@ def test_feature_mean(data):
 @pytest.mark.parametrize("window", [1, 2, 50])
 def test_moving_average(data, window):
     x, maskable, known = data
-    with warnings.catch_warnings(action="ignore"):  # some windows hold no known value
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # some windows hold no known value
         means = [np.nanmean(known[:, [s for s in range(9) if 0 < abs(s - t) <= window]], 1) for t in range(9)]
     expected = np.where(maskable.numpy() & ~np.isnan(np.stack(means, 1)), np.stack(means, 1), x)
     np.testing.assert_allclose(baselines.moving_average(x, window, time_dim=1, maskable=maskable), expected, rtol=1e-6)
@@ -38,7 +39,9 @@ def test_training_mean(data, per_step, axes):
     x, maskable, known = data
     x[0, 8, 0] = known[0, 8, 0] = 5
     mean = baselines.training_mean(x, time_dim=1, maskable=maskable, per_step=per_step)
-    np.testing.assert_allclose(mean, np.nanmean(known, axes, keepdims=True), rtol=1e-6, strict=True)
+    expected = np.nanmean(known, axes, keepdims=True)
+    assert (mean.shape, np.asarray(mean).dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(mean, expected, rtol=1e-6)
 
 
 def test_the_mean_of_integers_is_not_rounded():

@@ -86,21 +86,17 @@ class Batch:
 
     def take(self, samples: Tensor) -> "Batch":
         """A copy of some of the samples."""
-        return self._map(lambda tensor: tensor[samples], self.baselines.take(samples), self.extra_args.take(samples))
 
-    def moved_to(self, device: torch.device) -> "Batch":
-        return self._map(
-            lambda tensor: tensor.to(device), self.baselines.moved_to(device), self.extra_args.moved_to(device)
-        )
+        def rows(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return tuple(tensor[samples] for tensor in tensors)
 
-    def _map(self, function: Callable[[Tensor], Tensor], baselines: Replacements, extra_args: ExtraArgs) -> "Batch":
         return replace(
             self,
-            inputs=tuple(map(function, self.inputs)),
-            baselines=baselines,
-            maskable=tuple(map(function, self.maskable)),
-            groups=None if self.groups is None else tuple(map(function, self.groups)),
-            extra_args=extra_args,
+            inputs=rows(self.inputs),
+            baselines=self.baselines.take(samples),
+            maskable=rows(self.maskable),
+            groups=None if self.groups is None else rows(self.groups),
+            extra_args=self.extra_args.take(samples),
         )
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from captum_cgs._inputs.foreign import tree_leaves, tree_map
@@ -79,16 +78,6 @@ class ExtraArgs:
     def take(self, samples: Tensor) -> "ExtraArgs":
         taken = self._map(lambda item: item.take(samples) if isinstance(item, _Rows) else item)
         return ExtraArgs(taken, self.need_whole_batches)
-
-    def moved_to(self, device: torch.device) -> "ExtraArgs":
-        """Move the tensors that are on another accelerator. Those on the CPU, such as lengths, stay there."""
-
-        def move(item: object) -> object:
-            if isinstance(item, _Rows):
-                return _Rows(move(item.entries))
-            return item.to(device) if isinstance(item, Tensor) and not item.is_cpu else item
-
-        return ExtraArgs(self._map(move), self.need_whole_batches)
 
     def _map(self, function: Callable[[Any], object]) -> tuple[object, ...]:
         return tuple(

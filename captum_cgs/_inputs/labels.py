@@ -33,12 +33,6 @@ def read_labels(given: object, samples: int) -> Labels | None:
     return labels.reshape(samples) if labels.numel() == samples else labels
 
 
-def take_labels(labels: Labels | None, rows: Sequence[int]) -> Labels | None:
-    if isinstance(labels, list):
-        return [labels[row] for row in rows]
-    return None if labels is None else labels[list(rows)]
-
-
 def label_names(labels: Labels | None, classes: int, class_names: Sequence[str] | None) -> list[str] | None:
     """Each sample's class by name, or None if the labels are not one of the model's `classes` for each sample."""
     if labels is None or isinstance(labels, list):

@@ -61,10 +61,6 @@ class Replacements:
         )
         return replace(self, values=tuple(values), drawn=drawn, rows=tuple(self.rows[each] for each in kept))
 
-    def moved_to(self, device: torch.device) -> "Replacements":
-        drawn = tuple(None if draws is None else draws.to(device) for draws in self.drawn)
-        return replace(self, values=tuple(values.to(device) for values in self.values), drawn=drawn)
-
 
 def _default(inputs: Tensor, maskable: Tensor, part: Part) -> tuple[Tensor, Tensor]:
     """Zero, or each feature's median for the samples in their own units; and which samples those are."""

@@ -105,7 +105,7 @@ def _calm(draws: Tensor, part: Part) -> Tensor:
     grid = part.to_grid(draws)
     values = grid.to(torch.promote_types(grid.dtype, torch.float32))
     usual = values.transpose(0, 1).flatten(1).nanmedian(1).values[:, None]
-    nearest = (values - usual).abs().argsort(dim=0, stable=True)[: max(3 * len(draws) // 8, 3)]
+    nearest = (values - usual).abs().argsort(dim=0, stable=True)[: max(len(draws) // 4, 3)]
     # Whole numbers may be category codes, whose mean is none.
     is_whole = (values.nan_to_num(0).frac() == 0).all(2, keepdim=True).all(0)
     calm = torch.where(

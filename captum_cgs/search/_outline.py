@@ -9,11 +9,12 @@ from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._selection import worth
 
 # A cell's price is a part of the evidence's mean share plus a few times the median share, up to a ceiling.
-_OF_MEAN, _OF_MEDIAN, _CEILING = 0.25, 3.5, 0.45
+_OF_MEAN, _OF_MEDIAN, _CEILING = 0.225, 3.5, 0.45
 _EDGE = 0.58  # in mean shares; half of that where the evidence is scattered
 _LONG_EVENT = 30  # slots, beyond which edges cost more in a long series
 _FAINT_PRICE, _FAINT_SUM = 0.25, 0.5  # a strip at this part of the price counts if it adds this part to the evidence
 _CONSTANT_SUM = 0.15  # likewise, for a feature that never changes
+_STRAYS = 2.6  # times as far as usual
 _SPREAD_SLOTS, _SPREAD_GAIN = 1.5, 3.0
 
 
@@ -41,10 +42,10 @@ def outline(lattice: Lattice, shares: Tensor, edge_price: float) -> Tensor:
     # Evidence in one or two features is an event with ends to find. In four or more it is a scatter of small parts.
     stretches = (_stretch_sums(lattice, level(lattice, shares).slots) > 0) & ~lattice.linked
     scatter = ((stretches.sum(1, keepdim=True) - 2) / 2).clamp(0, 1).float()
-    helping, hurting = (_spread(lattice, side).lerp(side, scatter) for side in (shares, -shares))
+    helping, hurting = (_as_events(lattice, side).lerp(side, scatter) for side in (shares, -shares))
 
     mean, price, slots = level(lattice, helping)
-    price = price * (1 + scatter / 10)
+    price = price * (1 + scatter / 6)
     # The other side is worth showing only where it is about as strong as the evidence.
     other = level(lattice, hurting)
     # Beside a sharp event, a long and faint one may hold as much, so look again just above the median.
@@ -83,6 +84,22 @@ def _spread(lattice: Lattice, shares: Tensor) -> Tensor:
     distance = lattice.distance + lattice.smoothed(lattice.distance, lattice.width) / 10 + 1e-12
     fair = distance * lattice.smoothed(shares / lattice.smoothed(distance, _SPREAD_SLOTS), _SPREAD_SLOTS)
     return shares.maximum(fair.minimum(_SPREAD_GAIN * shares.abs()))
+
+
+def _as_events(lattice: Lattice, shares: Tensor) -> Tensor:
+    """Shares to outline events by. A run far from its feature's level is one, even if cells push both ways."""
+    spread = _spread(lattice, shares)
+    if lattice.is_sparse:
+        return spread
+    lanes = lattice.change.unflatten(1, (-1, lattice.width))
+    strays = lattice.smoothed((lanes - _middle(lanes)).abs().flatten(1), 0.6).view_as(lanes)
+    excess = (strays / (_STRAYS * _middle(strays) + 1e-6)).flatten(1)
+    is_event = (excess > 1) & (_run_sums(lattice, excess > 1, shares) > 0)
+    return torch.where(is_event, spread.maximum(shares.abs()) * excess.clamp(max=2), spread)
+
+
+def _middle(values: Tensor) -> Tensor:
+    return values.sort(-1).values[..., values.shape[-1] // 2, None]
 
 
 def _with_constants_whole(lattice: Lattice, sides: Tensor, shares: Tensor, total: Tensor) -> Tensor:

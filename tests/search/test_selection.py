@@ -76,3 +76,11 @@ def test_a_large_space_gets_short_slots_where_the_gains_are():
     assert len(np.unique(slot_of_unit[7001:7100])) == 99
     assert slot_of_unit[24_999] != slot_of_unit[25_000]
     assert lattice.cost.sum() == 50_000
+
+
+def test_an_event_whose_cells_push_both_ways_stays_in_one_piece():
+    change, shares = 0.1 * np.random.default_rng(0).normal(size=(1, 100)), torch.zeros(1, 100)
+    change[0, 40:60], shares[0, 40:60], shares[0, 47:53] = 2, 1, -1
+    found = outline(lattices.lattice(lattices.space(1, 100), change), shares, 1.0)
+    assert found[0].nonzero().flatten().tolist() == list(range(40, 60))
+    assert (found >= 0).all()
