@@ -146,7 +146,7 @@ def _next_sets(
     _, price, slots = level(lattice, shares)
     prices = (price * lattice.cost)[:, None] * lattice.tensor(np.exp(rng.uniform(-0.8, 1, (count, 1))))
     outlines = lattice.smoothed(shares[:, None].add(deviations, alpha=0.8), 1) > prices
-    parts = region[:, None] & _blocks(lattice, count, (2, 6), (0.1, 0.9), rng)
+    parts = region[:, None] & _blocks(lattice, count, (2, 5), (0.1, 0.9), rng)
     share_of_parts = 1 / (1 + (slots.sum(1, keepdim=True) / _SMALL_EVIDENCE) ** 2)
     return torch.where((lattice.tensor((np.arange(count) + 0.5) / count) < share_of_parts)[..., None], parts, outlines)
 

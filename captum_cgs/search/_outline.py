@@ -9,13 +9,13 @@ from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._selection import worth
 
 # A cell's price is a part of the evidence's mean share plus a few times the median share, up to a ceiling.
-_OF_MEAN, _OF_MEDIAN, _CEILING = 0.225, 3.5, 0.45
+_OF_MEAN, _OF_MEDIAN, _CEILING = 0.2, 3.5, 0.37
 _EDGE = 0.58  # in mean shares; half of that where the evidence is scattered
 _LONG_EVENT = 30  # slots, beyond which edges cost more in a long series
 _FAINT_PRICE, _FAINT_SUM = 0.25, 0.5  # a strip at this part of the price counts if it adds this part to the evidence
 _CONSTANT_SUM = 0.15  # likewise, for a feature that never changes
-_STRAYS = 2.6  # times as far as usual
-_SPREAD_SLOTS, _SPREAD_GAIN = 1.5, 3.0
+_STRAYS = 1.9  # times as far as usual
+_SPREAD_SLOTS, _SPREAD_GAIN = 1.2, 3.0
 
 
 class Level(NamedTuple):
@@ -45,7 +45,8 @@ def outline(lattice: Lattice, shares: Tensor, edge_price: float) -> Tensor:
     helping, hurting = (_as_events(lattice, side).lerp(side, scatter) for side in (shares, -shares))
 
     mean, price, slots = level(lattice, helping)
-    price = price * (1 + scatter / 6)
+    # A scatter has no natural end, so its price rises with its size.
+    price = price * (1 + scatter * (0.2 + 2.5 * slots.float().mean(1, keepdim=True)).clamp(max=0.7))
     # The other side is worth showing only where it is about as strong as the evidence.
     other = level(lattice, hurting)
     # Beside a sharp event, a long and faint one may hold as much, so look again just above the median.
