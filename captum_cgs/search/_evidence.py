@@ -33,7 +33,7 @@ class Evidence(BatchStage):
     """Estimate each slot's share from pairs of masks, and outline the strips whose shares stand out."""
 
     surrogate: Surrogate = Surrogate()
-    pairs: int = 256  # a budget may allow up to twice as many
+    pairs: int = 264  # a budget may allow up to twice as many
     edge_price: float = 1.0
 
     def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
