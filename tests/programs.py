@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     "demo": r"for +accelerometer . +steps.*report.html.*tensorboard --logdir",
-    "patient_risk": r"class dies is 9\d% as given.*Lactate was [89]\.\d+ mmol/L",
+    "patient_risk": r"class dies is 9\d% as given.*Lactate was [89]\.\d+ mmol/L.*for +Pressure.*for +Age +88",
     "high_forecast": r"forecast of load for 2025-07-15 1.*temperature was 3\d\.?\d? °C .* 2025-07-14 12:00 to 18:00",
     "sensor_anomaly": r"bearing was 6\d\.?\d? °C .* from 2025-05-06 09:3[456] to 09:4[1-4]",
     "leak": r"clean: .* holds \d?\d% .*leaky: validation accuracy (9\d|100)%.* holds ([789]\d|100)% ",

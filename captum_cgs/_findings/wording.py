@@ -94,10 +94,16 @@ def is_one_class(why: Findings) -> bool:
 
 
 def points(why: Findings, strip: Strip) -> float:
-    """A contribution in percentage points: the whole change in probability, shared out as the log-odds are."""
-    start, end = probability(why.reference), probability(why.value)
-    way = why.value - why.reference
-    return 100 * strip.contribution * ((end - start) / way if abs(way) > 1e-6 else end * (1 - end))
+    """A contribution in percentage points, which add up to the change in probability and never pass 100.
+
+    All that pushes its way is one player, and all that pushes back another. The first one's Shapley value in
+    probability is shared out as the log-odds are.
+    """
+    parts = [why.rest, *(each.contribution for each in why.strips + why.against)]
+    side = sum(part for part in parts if part * strip.contribution > 0)
+    first = probability(why.reference + side) - probability(why.reference)
+    last = probability(why.value) - probability(why.value - side)
+    return 50 * (first + last) * strip.contribution / (side or 1)
 
 
 def probability(log_odds: float) -> float:

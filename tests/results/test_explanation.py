@@ -20,12 +20,12 @@ from captum_cgs.baselines import Background
 def test_it_prints_in_the_readers_terms():
     assert str(handmade.patient()).splitlines() == [
         "The probability of class died is 73% as given, and 10% with the strips masked.",
-        "Lactate was 9.2 mmol/L against a usual 2.1 from 2025-03-01 14:00 to 22:00, which adds 51 points of "
+        "Lactate was 9.2 mmol/L against a usual 2.1 from 2025-03-01 14:00 to 22:00, which adds 48 points of "
         "probability.",
         "  #  speaks   feature  when                       as given    baseline  log-odds  points",
-        "  1  for      Lactate  2025-03-01 14:00 to 22:00  9.2 mmol/L  2.1       +2.5      +51.0",
-        "  2  for      Age                                 84 years    60        +0.75     +15.3",
-        "  3  against  Pulse    2025-03-01 03:00 to 04:00  61 bpm      80        -0.5      -10.2",
+        "  1  for      Lactate  2025-03-01 14:00 to 22:00  9.2 mmol/L  2.1       +2.5      +48.4",
+        "  2  for      Age                                 84 years    60        +0.75     +14.5",
+        "  3  against  Pulse    2025-03-01 03:00 to 04:00  61 bpm      80        -0.5      -6.5",
         "Log-odds of class died: -2 (12%) with everything masked, +3.25 from the strips, -0.5 from those "
         "against, +0.25 from the other cells: 1 (73%) as given.",
         "Masked cells take their values from 3 background samples, so what is usual among those cannot show.",
@@ -35,6 +35,12 @@ def test_it_prints_in_the_readers_terms():
 def test_a_value_that_never_changes_has_no_time():
     why = handmade.patient()
     assert why.describe(why.strips[1]) == "Age was 84 years against a usual 60, which adds 15 points of probability."
+
+
+def test_no_strip_adds_more_than_a_hundred_points():
+    why = handmade.patient()
+    strip = replace(why.strips[0], contribution=20.0)
+    assert 99 < points(replace(why, strips=(strip,), against=(), reference=-6.0, rest=-5.0, value=9.0), strip) <= 100
 
 
 def test_points_add_up_to_the_change_in_probability():
