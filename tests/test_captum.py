@@ -10,6 +10,7 @@ from captum.attr import FeatureAblation, NoiseTunnel, PerturbationAttribution
 from captum.metrics import infidelity, sensitivity_max
 
 from captum_cgs import CGSMaskAttribution, PerSample
+from captum_cgs.baselines import Background
 
 
 @pytest.fixture
@@ -173,3 +174,10 @@ def test_inside_infidelity(cgs):
     x = planted.series()
     # The mask is this model's gradient, so it predicts every change.
     assert infidelity(planted.model, perturb, x, cgs.attribute(x)).max() < 1e-8
+
+
+def test_a_background_inside_captums_tools(cgs):
+    background = Background(planted.series(20, seed=1) - 1)
+    soft = NoiseTunnel(cgs).attribute(planted.series(), nt_samples=2, stdevs=0.05, baselines=background)
+    assert torch.equal(soft, planted.truth())
+    assert sensitivity_max(cgs.attribute, planted.series(), n_perturb_samples=2, baselines=background).tolist() == [0, 0]

@@ -23,7 +23,7 @@ def test_it_prints_in_the_readers_terms():
         "Lactate was 9.2 mmol/L against a usual 2.1 from 2025-03-01 14:00 to 22:00, which adds 48 points of "
         "probability.",
         "  #  speaks   feature  when                       as given    baseline  log-odds  points",
-        "  1  for      Lactate  2025-03-01 14:00 to 22:00  9.2 mmol/L  2.1       +2.5      +48.4",
+        "  1  for      Lactate  2025-03-01 14:00 to 22:00  9.2 mmol/L  2.1       +2.5      +48.3",
         "  2  for      Age                                 84 years    60        +0.75     +14.5",
         "  3  against  Pulse    2025-03-01 03:00 to 04:00  61 bpm      80        -0.5      -6.5",
         "Log-odds of class died: -2 (12%) with everything masked, +3.25 from the strips, -0.5 from those "

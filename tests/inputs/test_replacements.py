@@ -1,0 +1,55 @@
+"""The default baseline, and a Background."""
+
+import pickle
+
+import planted
+import pytest
+import torch
+
+from captum_cgs import CGSMaskAttribution
+from captum_cgs.baselines import Background
+
+CGS = CGSMaskAttribution(planted.model, time_dim=-1)
+
+
+def test_each_sample_gets_zero_or_its_own_medians():
+    x = planted.series()
+    x[1, 0] += 80
+    x[1, 0, 30:] = -999  # padding
+    scaled, raw = CGS.explain(x, maskable=torch.arange(40) < 30)
+    assert (scaled.baseline, raw.baseline) == ("zero", "median")
+    assert not scaled.baselines.any()
+    assert raw.baselines.equal(x[1, :, :30].median(1, keepdim=True).values.expand(3, 40))
+    assert not CGS.explain(x, 0)[1].baselines.any()
+
+
+def test_a_background_draws_from_every_kind_of_sample():
+    data = planted.series(200) + (torch.arange(200) >= 150).view(-1, 1, 1)
+    background = Background(data, 8)
+    assert sum(row >= 150 for row in background.rows) == 2
+    assert background.rows != background.redrawn(1).rows
+    assert pickle.loads(pickle.dumps(background)).rows == background.rows
+
+
+def test_numbers_are_means_over_the_draws():
+    x, data = planted.series(1) + 1, planted.series(40, seed=1)
+    (why,) = CGS.explain(x, Background(data))
+    assert why.reference == pytest.approx(planted.model(data[list(why.draws)]).mean().item())
+    assert why.strips[0].contribution == pytest.approx(why.value - why.reference)
+
+
+def test_only_codes_that_the_background_holds_reach_the_model():
+    x, data = planted.series(1) + 1, planted.series(20, seed=1)
+    x[:, 2], data[:, 2] = 3, torch.arange(20 * 40).view(20, 40) % 7 % 2 * 5
+    model = planted.Recorder(lambda x: planted.model(x) + 1e-3 * x.sum((1, 2)))
+    CGSMaskAttribution(model, time_dim=-1).attribute(x, Background(data))
+    assert set(model.rows[:, 2].unique().tolist()) == {0, 3, 5}
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [(torch.ones(5, 3, 39), r"shape \(5, 3, 39\), but inputs"), ((torch.ones(5, 3, 40),) * 2, "of 2 tensors, for 1")],
+)
+def test_a_background_of_other_samples_is_refused(data, message):
+    with pytest.raises(ValueError, match=message):
+        CGS.attribute(planted.series(), Background(data))
