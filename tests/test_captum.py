@@ -180,4 +180,7 @@ def test_a_background_inside_captums_tools(cgs):
     background = Background(planted.series(20, seed=1) - 1)
     soft = NoiseTunnel(cgs).attribute(planted.series(), nt_samples=2, stdevs=0.05, baselines=background)
     assert torch.equal(soft, planted.truth())
-    assert sensitivity_max(cgs.attribute, planted.series(), n_perturb_samples=2, baselines=background).tolist() == [0, 0]
+    assert sensitivity_max(cgs.attribute, planted.series(), n_perturb_samples=2, baselines=background).tolist() == [
+        0,
+        0,
+    ]

@@ -18,7 +18,7 @@ from captum_cgs.search._loop import BatchStage
 from captum_cgs.search._outline import level, outline
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
-from captum_cgs.search._surrogate import Prior, Surrogate, posterior
+from captum_cgs.search._surrogate import Prior, Surrogate, posterior, power
 
 SLOTS_AFTER_SURVEY = 768
 _FIRST_ROUND, _LATER_ROUND = 0.29, 32  # a part of all pairs, and a number of pairs
@@ -116,7 +116,7 @@ def _clarity(lattice: Lattice, shares: Tensor) -> Tensor:
     median = smooth.abs().sort(2).values[..., len(lattice) // 2, None]
     clear = (smooth - 3 * median).clamp(min=0).sum(2, keepdim=True) / smooth.abs().sum(2, keepdim=True).clamp(min=1e-20)
     # Where nothing stands out, the draws decide: they are what contributions are measured against.
-    weights = (clear + lattice.tensor([[0.02], [0.0]])) ** 4
+    weights = power(clear + lattice.tensor([[0.02], [0.0]]), 4)
     return weights / weights.sum(1, keepdim=True)
 
 
@@ -127,7 +127,7 @@ def _nearness(lattice: Lattice, shares: Tensor) -> Tensor:
 
 def _amplitude(lattice: Lattice, nearness: Tensor) -> Tensor:
     """Expect large shares near those found, and a little at the same time in other features."""
-    return (nearness + 0.02) ** 0.5 * (_up_to_one(lattice.mean_over_lanes(nearness)) + 0.02) ** 0.2
+    return (nearness + 0.02).sqrt() * power(_up_to_one(lattice.mean_over_lanes(nearness)) + 0.02, 0.2)
 
 
 def _up_to_one(values: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from captum_cgs.search._loop import BatchStage
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._selection import Selection
 from captum_cgs.search._space import MOST_UNITS
-from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, posterior
+from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, posterior, power
 from captum_cgs.search._trials import Trials
 
 _MOST_CLIMBS = 8
@@ -75,7 +75,7 @@ class Guided(BatchStage):
             yield from trials.try_masks(gains + _OPTIMISM * gains.norm(dim=2, keepdim=True) / len(lattice) ** 0.5)
             if progress < _ADAPTS_UNTIL:
                 prior.learn_kinds(design, fit)
-                prior.amplitude = prior.amplitude * _surprise(lattice, fit) ** (self.adaptation / 2)
+                prior.amplitude = prior.amplitude * power(_surprise(lattice, fit), self.adaptation / 2)
         trials.hand_over()
         return gains[:, 0]
 
@@ -89,9 +89,9 @@ def _thompson_draws(lattice: Lattice, fit: Posterior, temperature: Tensor) -> Te
 
 def _surprise(lattice: Lattice, fit: Posterior) -> Tensor:
     """How much larger than by chance the fitted slopes are, in each slot's lane and at its place in time."""
-    power = torch.cat([slopes.square().mean(1) for slopes in (fit.mean / fit.scale, fit.explained)])
-    power = power / power.mean(1, keepdim=True).clamp(min=1e-20)
-    in_lane = power.unflatten(1, (-1, lattice.width)).mean(2).repeat_interleave(lattice.width, 1)
-    in_time = lattice.smoothed(lattice.mean_over_lanes(power), lattice.width / 16)
+    energy = torch.cat([slopes.square().mean(1) for slopes in (fit.mean / fit.scale, fit.explained)])
+    energy = energy / energy.mean(1, keepdim=True).clamp(min=1e-20)
+    in_lane = energy.unflatten(1, (-1, lattice.width)).mean(2).repeat_interleave(lattice.width, 1)
+    in_time = lattice.smoothed(lattice.mean_over_lanes(energy), lattice.width / 16)
     seen, by_chance = ((in_lane + 0.2) * (in_time + 0.2)).chunk(2)
     return seen / by_chance

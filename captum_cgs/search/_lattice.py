@@ -90,8 +90,10 @@ class Lattice:
 
     def by_lane(self, values: Tensor, matrices: Tensor) -> Tensor:
         """Multiply each lane of (..., slots) values by its matrix."""
-        lanes = values.reshape(-1, len(matrices), self.width).transpose(0, 1)
-        return (lanes @ matrices).transpose(0, 1).reshape(values.shape)
+        # A product for each sample, as one over the whole batch would round differently with its size.
+        lanes = values.reshape(len(values), -1, len(matrices), self.width).transpose(1, 2).flatten(0, 1)
+        products = lanes.bmm(matrices.expand(len(values), -1, -1, -1).flatten(0, 1))
+        return products.unflatten(0, (len(values), -1)).transpose(1, 2).reshape(values.shape)
 
     def tensor(self, values: ArrayLike) -> Tensor:
         return torch.from_numpy(np.asarray(values, np.float32)).to(self.guide.device)

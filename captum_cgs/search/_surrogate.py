@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from captum_cgs.search._lattice import Lattice
 
@@ -90,8 +91,8 @@ class Prior:
         dual = torch.cat([fit.dual[:, :count] / fit.scale, fit.dual[:, count:][:, :_CHANCE_DRAWS]], 1)
         loaded = self.loadings[:, :, None] * (dual @ design.mT)[:, None]
         smooth = self.lattice.by_lane(loaded[:, :2], self._root.mT)
-        power = torch.cat([smooth.square().sum(3), loaded[:, 2:].square().sum(3)], 1) + 1e-30
-        surprise = power[..., :count].mean(2) / power[..., count:].mean(2)
+        energy = torch.cat([smooth.square().sum(3), loaded[:, 2:].square().sum(3)], 1) + 1e-30
+        surprise = energy[..., :count].mean(2) / energy[..., count:].mean(2)
         self.kinds = self.kinds * (surprise / surprise.amax(1, keepdim=True)).clamp(min=0.25).sqrt()[..., None]
 
 
@@ -138,8 +139,7 @@ def posterior(
     shown = shown / variance**0.5 + noise.sqrt()[:, None] * unit_noise(prior.lattice, (draws, rows), rng)
     observed = torch.cat([responses.nan_to_num(0), shown], 1)
     kernel.diagonal(dim1=1, dim2=2).add_(noise)
-    factor = torch.linalg.cholesky_ex(kernel.mT, upper=True).L  # on several threads, far faster than the lower one
-    dual = torch.cholesky_solve(observed.mT, factor, upper=True).mT.nan_to_num(0, 0, 0)
+    dual = _solve(kernel, observed)
     weights = linear * dual if variance == linear or centres is None else slope_weights(dual, near, centres, linear)
     mean, explained = ((weights / typical) @ covaried.mT).split([count, draws], 1)
 
@@ -150,6 +150,22 @@ def posterior(
     return Posterior(
         mean, variance**0.5 * effects - explained, explained, (fit[:, :count, None] / rows).sqrt(), excess, dual
     )
+
+
+def _solve(kernel: Tensor, observed: Tensor) -> Tensor:
+    """K⁻¹ y for each row y of `observed`."""
+    rows = kernel.shape[1]
+    # LAPACK rounds by a matrix's address, so each must be aligned alike wherever it stands in the batch.
+    if spare := -rows % 16:
+        kernel, observed = pad(kernel, (0, spare, 0, spare)), pad(observed, (0, spare))
+        kernel.diagonal(dim1=1, dim2=2)[:, rows:] = 1
+    factor = torch.linalg.cholesky_ex(kernel.mT, upper=True).L  # on several threads, far faster than the lower one
+    return torch.cholesky_solve(observed.mT, factor, upper=True).mT[..., :rows].nan_to_num(0, 0, 0)
+
+
+def power(values: Tensor, exponent: float) -> Tensor:
+    """Unlike `pow`, it rounds each value alike wherever it stands in the batch."""
+    return values.log().mul_(exponent).exp_()
 
 
 def matern_kernel(gram: Tensor, linear: float, reach: float) -> tuple[Tensor, Tensor]:

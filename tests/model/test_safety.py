@@ -111,12 +111,15 @@ def test_two_threads_share_a_model_in_training_mode():
     assert_untouched(model, original)
 
 
-def test_a_mask_does_not_depend_on_the_rest_of_the_batch():
+@pytest.mark.parametrize("settings", [{}, {"max_evals": 80}, {"area": 0.1}, {"area": 0.1, "max_evals": 80}])
+def test_a_mask_does_not_depend_on_the_rest_of_the_batch(settings):
     def model(x):
         return (x.cumsum(2) / 9).sin().sum(2)
 
     x = planted.series(20)
-    assert torch.equal(attribute(model, x, max_evals=80)[[19, 3]], attribute(model, x[[19, 3]], max_evals=80))
+    together = attribute(model, x, **settings)
+    for some in ([19, 3], [0], [7]):
+        assert torch.equal(together[some], attribute(model, x[some], **settings))
 
 
 def test_importing_loads_no_lightning():
