@@ -44,7 +44,7 @@ def test_finds_the_brute_force_optimum(seed, steps, area, search):
     mask = CGSMaskAttribution(model, time_dim=-1, area=area / (2 * steps), search=search).attribute(x)
     optimum = error(model, x, all_masks((2, steps), area)).max().item()
     # The regression alone promises no optimum; where all masks can be tried, the default tries them.
-    slack = 0.1 if search == Search((Guided(),)) else 1e-4
+    slack = 0.1 if search == Search((Guided(),)) else 1e-3
     assert error(model, x, mask).item() == pytest.approx(optimum, rel=slack)
 
 

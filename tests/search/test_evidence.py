@@ -144,7 +144,7 @@ def test_strip_lengths_hold():
 
 
 def test_a_price_on_edges_joins_strips():
-    x, _ = with_events((2, 60), (0, 20, 28), (0, 34, 42))
+    x, _ = with_events((2, 60), (0, 20, 28), (0, 38, 46))
     usual, dear = (explain(any_bump, x, search=guided(edge_price=price)) for price in (0.25, 1))
     assert (len(usual.strips), len(dear.strips)) == (2, 1)
 
