@@ -76,7 +76,10 @@ class Watch:
         self._own = self._candidates.groups(set(keys) - earlier)
         explainer = self._capped(self._largest_batch).with_donors(from_all(trainer, self._donors))
         # One process that has seen a label beyond the outputs knows better than those that have not.
-        self._explainer = explainer.with_settings(output=min(kinds, key=lambda kind: kind.is_classifier))
+        kind = min(kinds, key=lambda kind: kind.is_classifier)
+        # An untrained logit can stay within 0 and 1, so each explanation judges such outputs again.
+        is_provisional = kind.kind in ("probabilities", "label_probabilities")
+        self._explainer = explainer if is_provisional else explainer.with_settings(output=kind)
         history.follow(keys, explainer.donors.keys if explainer.donors else [])
         self._candidates, self._donors, self._has_chosen = Candidates(0, ()), Donors(), True
 
