@@ -1,6 +1,18 @@
+from pathlib import Path
+
+import pytest
 import torch
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+@pytest.fixture
+def as_a_script(tmp_path, monkeypatch):
+    """Work in an empty folder, with the checkout importable there and in any process started from it."""
+    root = Path(__file__).parents[1]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(root)
+    monkeypatch.setenv("PYTHONPATH", str(root))

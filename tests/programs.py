@@ -19,13 +19,7 @@ EXAMPLES = {
     "minirocket": r"probability of class running is 9.*for +accelerometer",
     "forecasting": r"1 +for +advertising +steps? (\d+-)?2[1-3]",
 }
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(ROOT)
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+pytestmark = pytest.mark.usefixtures("as_a_script")
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

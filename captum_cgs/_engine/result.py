@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captum_cgs._engine.units import Floats, Units
+from captum_cgs._engine.units import Units
 from captum_cgs._engine.weighing import Run, Weighed
 from captum_cgs._inputs.batch import Batch, Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.replacements import Replacements
 from captum_cgs._objectives.output import Output
 from captum_cgs._results.explanation import Explanation, Strip
+from captum_cgs.search._space import Floats
 
 
 class Measured(NamedTuple):
@@ -98,10 +99,7 @@ class Result:
 
     def _strips(self, runs: list[Run], layout: Layout, names: tuple[str, ...]) -> tuple[Strip, ...]:
         """Runs of cells, strongest first. Those that `feature_mask` ties share an effect, and divide a contribution."""
-        run_of_unit = np.full(len(self.units.space), -1)
-        for number, (start, stop) in enumerate(runs):
-            run_of_unit[start:stop] = number
-        run_of_cell = self.units.to_cells(run_of_unit, -1)
+        run_of_cell = self.units.to_cells(self.units.space.strip_of_unit(runs), -1)
         cells = np.flatnonzero(run_of_cell >= 0)
         run, feature, step = run_of_cell[cells], layout.feature_of_cell[cells], layout.step_of_cell[cells]
         firsts = np.flatnonzero((np.diff(cells, prepend=-2) > 1) | (step == 0) | (np.diff(run, prepend=-1) != 0))

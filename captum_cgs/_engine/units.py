@@ -14,8 +14,7 @@ from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.layout import Layout
 from captum_cgs.search import Space
-
-Floats = NDArray[np.float64]
+from captum_cgs.search._space import Floats
 
 
 @dataclass(frozen=True)

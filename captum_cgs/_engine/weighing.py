@@ -4,14 +4,12 @@ from collections.abc import Generator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from captum_cgs._engine import shapley
 from captum_cgs.search import Archive, Reading
+from captum_cgs.search._space import Masks
 
 Run = tuple[int, int]  # the start and stop of a strip, in units
-Floats = NDArray[np.float64]
-Masks = NDArray[np.bool_]
 
 _EXACT_MASKS, _EXACT_ROWS = 126, 512  # six strips and the rest, or fewer where a mask takes many rows
 _SAMPLED_ROWS = 72
@@ -36,7 +34,7 @@ def weigh(archive: Archive, least: float, masks_only: bool, seed: int) -> Genera
     contributions: dict[Run, float] = {}
     if space.area is None:
         strips, against, contributions = yield from _verified(archive, least, rng)
-        mask = _player_of_unit(archive, strips) < len(strips)
+        mask = space.strip_of_unit(strips) >= 0
     else:
         mask = archive.best_mask
         strips = [] if masks_only else space.strips(mask)
@@ -90,7 +88,8 @@ def _contributions(
     else:
         return {}
     masked = np.column_stack([~coalitions, np.zeros(len(coalitions), bool)])
-    player, found = _player_of_unit(archive, runs), []
+    # The units outside all runs are one more player, the last.
+    player, found = archive.space.strip_of_unit(runs) % (len(runs) + 1), []
     for some in archive.space.in_portions(list(range(len(masked)))):
         found.append((yield from archive.evaluate(masked[some].take(player, 1))))
     reading = archive.reading(rows := np.concatenate(found))
@@ -103,11 +102,3 @@ def _is_exact(archive: Archive, runs: int) -> bool:
     return 2 ** (runs + 1) - 2 <= min(
         _EXACT_MASKS, max(_EXACT_ROWS // archive.guide.rows_per_mask, 6), archive.remaining
     )
-
-
-def _player_of_unit(archive: Archive, runs: list[Run]) -> NDArray[np.int64]:
-    """The units outside all runs are one more player, the last."""
-    player = np.full(len(archive.space), len(runs))
-    for number, (start, stop) in enumerate(runs):
-        player[start:stop] = number
-    return player

@@ -15,7 +15,7 @@ from torch import Tensor
 from captum_cgs.search._archive import Archive, Findings
 from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._loop import BatchStage
-from captum_cgs.search._outline import level, outline
+from captum_cgs.search._outline import level, middle, outline
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Prior, Surrogate, posterior, power
@@ -113,7 +113,7 @@ def _clarity(lattice: Lattice, shares: Tensor) -> Tensor:
     if shares.shape[1] == 1:
         return torch.ones_like(shares[..., :1])
     smooth = lattice.smoothed(shares, 1)
-    median = smooth.abs().sort(2).values[..., len(lattice) // 2, None]
+    median = middle(smooth.abs())
     clear = (smooth - 3 * median).clamp(min=0).sum(2, keepdim=True) / smooth.abs().sum(2, keepdim=True).clamp(min=1e-20)
     # Where nothing stands out, the draws decide: they are what contributions are measured against.
     weights = power(clear + lattice.tensor([[0.02], [0.0]]), 4)

@@ -93,13 +93,14 @@ def _as_events(lattice: Lattice, shares: Tensor) -> Tensor:
     if lattice.is_sparse:
         return spread
     lanes = lattice.change.unflatten(1, (-1, lattice.width))
-    strays = lattice.smoothed((lanes - _middle(lanes)).abs().flatten(1), 0.6).view_as(lanes)
-    excess = (strays / (_STRAYS * _middle(strays) + 1e-6)).flatten(1)
+    strays = lattice.smoothed((lanes - middle(lanes)).abs().flatten(1), 0.6).view_as(lanes)
+    excess = (strays / (_STRAYS * middle(strays) + 1e-6)).flatten(1)
     is_event = (excess > 1) & (_run_sums(lattice, excess > 1, shares) > 0)
     return torch.where(is_event, spread.maximum(shares.abs()) * excess.clamp(max=2), spread)
 
 
-def _middle(values: Tensor) -> Tensor:
+def middle(values: Tensor) -> Tensor:
+    """The upper median along the last axis, which stays as an axis."""
     return values.sort(-1).values[..., values.shape[-1] // 2, None]
 
 

@@ -85,6 +85,13 @@ class Space:
             strips += [(start + length * i // pieces, start + length * (i + 1) // pieces) for i in range(pieces)]
         return strips
 
+    def strip_of_unit(self, strips: list[tuple[int, int]]) -> Indices:
+        """Each unit's place in `strips`, or -1 if it lies in none."""
+        places = np.full(len(self), -1)
+        for place, (start, stop) in enumerate(strips):
+            places[start:stop] = place
+        return places
+
     def without_each(self, mask: Masks, strips: list[tuple[int, int]]) -> Masks:
         masks = np.tile(mask, (len(strips), 1))
         for row, (start, stop) in zip(masks, strips, strict=True):
