@@ -82,16 +82,7 @@ class CGSMaskAttribution(PerturbationAttribution):
             raise TypeError(f"binary is {binary!r}; expected True for masks, or False for a score for each cell.")
         super().__init__(forward_func)
         self.binary = binary
-        self.settings = Settings.checked(
-            time_dim=time_dim,
-            area=area,
-            objective=objective,
-            output=output,
-            strip_length=strip_length,
-            max_evals=max_evals,
-            search=search,
-            seed=seed,
-        )
+        self.settings = Settings.checked(time_dim, area, objective, output, strip_length, max_evals, search, seed)
 
     @log_usage()
     def attribute(

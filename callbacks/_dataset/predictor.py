@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import BasePredictionWriter
 from torch import nn
 
 from captum_cgs import Explanation
-from captum_cgs._model.probe import UnfitModelError
+from captum_cgs._model.errors import UnfitModelError
 from captum_cgs._model.state import module_behind
 from captum_cgs.storage._claims import Claim
 from captum_cgs.storage._files import Location

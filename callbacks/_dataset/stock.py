@@ -13,7 +13,7 @@ from torch import Tensor
 from captum_cgs._inputs.foreign import tree_leaves
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.times import checked_times
-from captum_cgs._model.probe import NonFiniteOutputError
+from captum_cgs._model.errors import NonFiniteOutputError
 
 from .._donors import Donors
 from .._explainer import Explainer

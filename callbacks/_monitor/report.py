@@ -6,7 +6,7 @@ from functools import cached_property
 
 from PIL.Image import Image
 
-from captum_cgs._findings import table, wording
+from captum_cgs._contents import table, wording
 from captum_cgs.plots import _raster
 
 from .._explainer import Found

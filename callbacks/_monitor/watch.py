@@ -10,7 +10,7 @@ import numpy as np
 from lightning.pytorch import Trainer
 
 from captum_cgs import Output
-from captum_cgs._model.probe import NonFiniteOutputError
+from captum_cgs._model.errors import NonFiniteOutputError
 
 from .._donors import Donors
 from .._explainer import Explainer, Found

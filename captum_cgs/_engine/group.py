@@ -11,8 +11,8 @@ from captum_cgs._engine.result import Measured, Result
 from captum_cgs._engine.settings import Settings
 from captum_cgs._engine.units import changes, cohorts
 from captum_cgs._engine.weighing import Weighed, weigh
+from captum_cgs._model.errors import UnfitModelError, drowned_in_noise
 from captum_cgs._model.perturbation import Perturbation
-from captum_cgs._model.probe import UnfitModelError, drowned_in_noise
 from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Archive, Findings, Guide, Reading
 from captum_cgs.search._requests import one_by_one, side_by_side

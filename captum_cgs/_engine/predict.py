@@ -10,7 +10,8 @@ from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.labels import Labels
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.probe import NonFiniteOutputError, checked_predictions
+from captum_cgs._model.errors import NonFiniteOutputError
+from captum_cgs._model.probe import checked_predictions
 from captum_cgs._objectives.output import Output
 from captum_cgs._objectives.settle import settled_output
 

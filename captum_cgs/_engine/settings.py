@@ -26,15 +26,14 @@ class Settings:
     @classmethod
     def checked(
         cls,
-        *,
-        time_dim: TimeDim = None,
-        area: float | None = None,
-        objective: ObjectiveSetting = None,
-        output: OutputSetting = None,
-        strip_length: tuple[int, int] | None = None,
-        max_evals: int | None = None,
-        search: Search | str | None = None,
-        seed: int = 0,
+        time_dim: TimeDim,
+        area: float | None,
+        objective: ObjectiveSetting,
+        output: OutputSetting,
+        strip_length: tuple[int, int] | None,
+        max_evals: int | None,
+        search: Search | str | None,
+        seed: int,
     ) -> "Settings":
         search = checked_search(search)
         return cls(

@@ -10,23 +10,13 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs.batch import Batch
-from captum_cgs._inputs.layout import BATCH_FIRST
+from captum_cgs._model.errors import ROW_ADVICE, OutputShapeError
 
 # Rows and cells in one call. A CPU is fastest while a call fits its cache; an accelerator wants far more.
 _CPU_CALL = 256, 2**17
 _ACCELERATOR_CALL = 4096, 2**22
 _SMALLER_SIZES = 512, 64, 8, 3, 1  # they add up to any count, so that no call needs padding
 _LARGE_CALL = 32
-
-ANY_ROWS = (
-    "It must treat each row alone. Pass per-sample tensors in additional_forward_args, "
-    f"and bind a shared tensor whose length equals the batch size with functools.partial. {BATCH_FIRST} "
-    "For one series pass inputs[None]."
-)
-
-
-class OutputShapeError(ValueError):
-    """The model's result does not have a row for each row of inputs."""
 
 
 class BlackBox:
@@ -119,7 +109,7 @@ class BlackBox:
         except Exception as error:
             if len(error.args) == 1 and isinstance(error.args[0], str):  # it keeps its type, for the caller's handlers
                 shapes = ", ".join(str(tuple(tensor.shape)) for tensor in inputs)
-                error.args = (f"{error.args[0]}\nforward_func raised this for inputs of shape {shapes}. {ANY_ROWS}",)
+                error.args = (f"{error.args[0]}\nforward_func raised this for inputs of shape {shapes}. {ROW_ADVICE}",)
             raise
         np.add.at(self.rows, samples.numpy(), 1)
         if isinstance(result, Real) and len(samples) > 1:
@@ -130,14 +120,14 @@ class BlackBox:
         if output.shape[:1] != samples.shape or output.numel() == 0:
             raise OutputShapeError(
                 f"forward_func returned shape {tuple(output.shape)} for {len(samples)} rows of inputs; expected "
-                f"the batch axis first, with a result for each row (for a loss, reduction='none'). {ANY_ROWS}"
+                f"the batch axis first, with a result for each row (for a loss, reduction='none'). {ROW_ADVICE}"
             )
         if self.output_shape is None:
             self.output_shape = tuple(output.shape[1:])
         if prod(output.shape[1:]) != prod(self.output_shape):
             raise OutputShapeError(
                 f"forward_func returned shape {tuple(output.shape[1:])} for each row, after {self.output_shape} "
-                f"in an earlier call. Pad its output to one shape. {ANY_ROWS}"
+                f"in an earlier call. Pad its output to one shape. {ROW_ADVICE}"
             )
         # A copy, because some runtimes hand out the same buffer on every call.
         return output.reshape(len(samples), *self.output_shape).clone()

@@ -10,47 +10,25 @@ from torch import Tensor
 
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.layout import ADD_BATCH_AXIS
-from captum_cgs._model.black_box import ANY_ROWS, BlackBox, OutputShapeError
+from captum_cgs._model.black_box import BlackBox
+from captum_cgs._model.errors import (
+    ROW_ADVICE,
+    NonFiniteOutputError,
+    OutputShapeError,
+    UnfitModelError,
+    refuse_non_finite,
+)
 
 MAX_OUTPUTS = 4_000_000
 
 _REPEATS = 8  # of a random model
 _DEVIATIONS = 3  # its noise, in standard deviations
-_COMPANY_ROWS = 3
+_COMPROW_ADVICE = 3
 _EXTREME_ROWS = 4
 _LEAST_EVALS = 8  # with fewer, the checks would leave nothing for the search
 _BEYOND_KERNELS = 0.2  # of an output's size: no choice of kernels or precision moves it so far
 _SCATTER = 10  # times the largest change between repeats, a change in other company is no chance
 _NEGLIGIBLE = 1e-6  # what float32 sums of ordinary values differ by, however near to zero they come
-
-
-class NonFiniteOutputError(ValueError):
-    """The model's state or the sample is at fault, and not a setting."""
-
-    def __init__(self, sample: int | str) -> None:
-        super().__init__(sample)
-        self.sample = sample
-
-    def __str__(self) -> str:
-        return (
-            f"forward_func returned NaN or infinity for the unmasked inputs of sample {self.sample}. "
-            "Check the model's weights, and fill any missing values in inputs that it cannot take. "
-            'For logits that rule a class out with -inf, pass output="logits".'
-        )
-
-
-class UnfitModelError(ValueError):
-    """The model answers, but a mask of its answers would mean nothing."""
-
-
-def drowned_in_noise(sample: int) -> UnfitModelError:
-    """For the search to raise, where a random model's noise hides what the inputs do."""
-    return UnfitModelError(
-        f"forward_func is random: its outputs for sample {sample} differ between calls by more than masking the "
-        "inputs moves them, so a mask would show noise. Turn off its dropout, return the mean of more sampled paths "
-        "or a quantile of its distribution, or raise max_evals. If it keeps a state between calls, as some RNNs do, "
-        "reset that in forward_func."
-    )
 
 
 @dataclass(frozen=True)
@@ -101,12 +79,6 @@ def checked_predictions(box: BlackBox, max_evals: int | None) -> Predictions:
         if (predictions := _probe_fixed_calls(box, max_evals, error)) is None:
             raise
         return predictions
-
-
-def refuse_non_finite(broken: Tensor) -> None:
-    """`broken` is like the outputs, and true at those that cannot be explained."""
-    if len(samples := broken.reshape(len(broken), -1).any(1).nonzero()):
-        raise NonFiniteOutputError(int(samples[0]))
 
 
 def extreme_outputs(box: BlackBox, predictions: Predictions, needed: bool) -> tuple[Tensor | None, Predictions]:
@@ -213,7 +185,7 @@ class _Probe:
         calls = [self.first, _flat(self.box.predict(self.samples))]
         # Two calls of a model that draws may agree by chance.
         if self.draws or self._is_beyond(_gap(*calls), self.rounding.usual):
-            more = min(_REPEATS - 2, self._room - _COMPANY_ROWS)
+            more = min(_REPEATS - 2, self._room - _COMPROW_ADVICE)
             calls += [_flat(self.box.predict(self.samples)) for _ in range(more)]
         changes = (torch.stack(calls) - self.first).nan_to_num(0, 0, 0)
         is_large = self._is_beyond(changes[-1].abs(), self.rounding.coarse)
@@ -229,7 +201,7 @@ class _Probe:
         mixes = self._is_beyond(unexplained, rounding.coarse)
         by_place = self._is_beyond(_gap(*again) - self.scatter, 10 * rounding.usual)
         rivals_inputs = self._is_beyond(unexplained - _size(replaced - self.first).max() / 10, rounding.usual)
-        if (mixes or by_place or rivals_inputs) and self._room >= _COMPANY_ROWS:
+        if (mixes or by_place or rivals_inputs) and self._room >= _COMPROW_ADVICE:
             # In a call of the same size, a row meets the same kernels and seeded draws. Only its company differs.
             among_copies, _ = _in_company(self.box, self.box.batch.inputs)
             mixes = bool(_gap(again, among_copies).max() > self.scatter + gap.max() / 100)
@@ -248,14 +220,14 @@ def _rows_mix(box: BlackBox) -> UnfitModelError:
     return UnfitModelError(
         f"forward_func's output for a row of inputs {tuple(box.batch.inputs[0].shape)} depends on the other rows in "
         "the call or on earlier calls, as with an RNN that lacks batch_first=True or keeps a state between calls, or "
-        f"batch norm that was traced or exported in training mode. {ANY_ROWS}"
+        f"batch norm that was traced or exported in training mode. {ROW_ADVICE}"
     )
 
 
 def _in_company(box: BlackBox, company: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
     """Call each sample twice beside its row of `company`. Its (2, samples, outputs) outputs, and the company's."""
     count = len(box.batch)
-    samples = torch.arange(count).repeat_interleave(_COMPANY_ROWS)
+    samples = torch.arange(count).repeat_interleave(_COMPROW_ADVICE)
     is_sample = torch.arange(len(samples)) % 6 % 5 > 0  # the company comes first and last in turn
     rows = [torch.cat(pair)[samples + count * is_sample] for pair in zip(company, box.batch.inputs, strict=True)]
     # The samples are parted, and the first call differs in size from the batch.

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from captum_cgs._inputs.labels import Labels, are_classes, is_one_hot
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.probe import Predictions, extreme_outputs, refuse_non_finite
+from captum_cgs._model.errors import refuse_non_finite
+from captum_cgs._model.probe import Predictions, extreme_outputs
 from captum_cgs._objectives.output import Output
 
 # Below 0.5, a probability says no and a logit says yes. An untrained sigmoid stays near 0.5, and a trained one nears 0.

@@ -5,15 +5,15 @@ from typing import overload
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from captum_cgs._findings import table, wording
-from captum_cgs._findings.findings import Findings, Strip
+from captum_cgs._contents import table, wording
+from captum_cgs._contents.explanation import ExplanationData, Strip
 from captum_cgs._results import html
 from captum_cgs.plots import plot_strips
 
 __all__ = ["Explanation", "Strip"]
 
 
-class Explanation(Findings):
+class Explanation(ExplanationData):
     """Why the model made one prediction. Its tensors are copies on the CPU, without a batch axis.
 
     Attributes:

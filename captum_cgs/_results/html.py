@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from captum_cgs._findings import table, wording
-from captum_cgs._findings.findings import Findings
-from captum_cgs._findings.quantities import counted
-from captum_cgs._findings.tally import Tally
+from captum_cgs._contents import table, wording
+from captum_cgs._contents.explanation import ExplanationData
+from captum_cgs._contents.formatting import counted
+from captum_cgs._contents.summary import SummaryData
 from captum_cgs.plots import _choices, plot_waterfall
 from captum_cgs.plots._strips import strips_picture
 from captum_cgs.plots._summaries import frequency_panel
@@ -26,63 +26,65 @@ _MAX_CLASSES = 12
 _TYPICAL, _ODD, _WRONG = 6, 3, 3  # the most samples shown of each kind
 
 
-def explanation(why: Findings) -> str:
+def explanation(why: ExplanationData) -> str:
     return _templates().get_template("notebook.html").render(why=_parts(why))
 
 
-def report(tally: Tally, explanations: Sequence[Findings], title: str) -> str:
-    correct = tally.correct
+def report(summary: SummaryData, explanations: Sequence[ExplanationData], title: str) -> str:
+    correct = summary.correct
     shown = {
-        kind: [_parts(explanations[row]) | {"sample": tally.samples[row], "label": tally.labels[row]} for row in rows]
-        for kind, rows in _chosen_rows(tally).items()
+        kind: [
+            _parts(explanations[row]) | {"sample": summary.samples[row], "label": summary.labels[row]} for row in rows
+        ]
+        for kind, rows in _chosen_rows(summary).items()
     }
-    ranks = [rank for rank in tally.feature_ranking() if rank.share]
+    ranks = [rank for rank in summary.feature_ranking() if rank.share]
     context = {
         "title": title,
-        "tally": tally,
+        "summary": summary,
         "ranks": ranks[: _choices.MAX_LANES],
         "used": len(ranks),
-        "when": _images(frequency_panel(tally), _WIDE, _NARROW),
-        "classes": [_class_card(tally, label, size) for label, size in tally.largest_classes(_MAX_CLASSES).items()],
-        "outcomes": None if correct is None else _outcomes(tally, correct),
+        "when": _images(frequency_panel(summary), _WIDE, _NARROW),
+        "classes": [_class_card(summary, label, size) for label, size in summary.largest_classes(_MAX_CLASSES).items()],
+        "outcomes": None if correct is None else _outcomes(summary, correct),
         "shown": shown,
     }
     return _templates().get_template("report.html").render(context)
 
 
-def _class_card(tally: Tally, label: str, size: int) -> dict[str, Any]:
+def _class_card(summary: SummaryData, label: str, size: int) -> dict[str, Any]:
     """Of the right predictions alone, where those are known: a wrong one's strips may speak for another class."""
-    right = None if tally.correct is None else int(tally.correct[tally.labels == label].sum())
+    right = None if summary.correct is None else int(summary.correct[summary.labels == label].sum())
     card = {"label": label, "size": size, "right": right}
     if right == 0:
         return card
     correct = None if right is None else True
-    when = _images(frequency_panel(tally, label, correct), _NARROW)
-    return card | {"ranks": tally.feature_ranking(label, correct=correct), "when": when}
+    when = _images(frequency_panel(summary, label, correct), _NARROW)
+    return card | {"ranks": summary.feature_ranking(label, correct=correct), "when": when}
 
 
-def _outcomes(tally: Tally, correct: np.ndarray) -> dict[str, Any]:
+def _outcomes(summary: SummaryData, correct: np.ndarray) -> dict[str, Any]:
     """For the right and for the wrong predictions, their number and their ranking."""
     sides = {"right": True, "wrong": False}
     counts = {name: int((correct == side).sum()) for name, side in sides.items()}
-    return {name: (n, tally.feature_ranking(correct=sides[name]) if n else []) for name, n in counts.items()}
+    return {name: (n, summary.feature_ranking(correct=sides[name]) if n else []) for name, n in counts.items()}
 
 
-def _chosen_rows(tally: Tally) -> dict[str, list[int]]:
+def _chosen_rows(summary: SummaryData) -> dict[str, list[int]]:
     """The most typical sample of each large class, the least typical of all, and typical wrong predictions."""
-    correct, likeness = tally.correct, tally.likeness()
-    is_wrong = np.zeros(len(tally), bool) if correct is None else ~correct
+    correct, likeness = summary.correct, summary.likeness()
+    is_wrong = np.zeros(len(summary), bool) if correct is None else ~correct
     # An empty mask is unlike every other, and has nothing to show.
-    order = [int(row) for row in np.argsort(-np.nan_to_num(likeness), kind="stable") if tally.has_strips[row]]
+    order = [int(row) for row in np.argsort(-np.nan_to_num(likeness), kind="stable") if summary.has_strips[row]]
     right = [row for row in order if not is_wrong[row]]
-    firsts = [next((row for row in right if tally.labels[row] == c), None) for c in tally.largest_classes(_TYPICAL)]
+    firsts = [next((row for row in right if summary.labels[row] == c), None) for c in summary.largest_classes(_TYPICAL)]
     typical = [row for row in firsts if row is not None] or right[:2] or [0]
     wrong = [row for row in order if is_wrong[row] and row not in typical][:_WRONG]
     odd = [row for row in reversed(order) if row not in typical + wrong and not np.isnan(likeness[row])][:_ODD]
     return {"typical": typical, "odd": odd, "wrong": wrong}
 
 
-def _parts(why: Findings) -> dict[str, Any]:
+def _parts(why: ExplanationData) -> dict[str, Any]:
     has_waterfall = why.has_contributions and not np.isnan(why.rest)
     return {
         "answer": wording.answer(why),

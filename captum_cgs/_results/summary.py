@@ -5,12 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from captum_cgs._findings.tally import Tally
+from captum_cgs._contents.summary import SummaryData
 from captum_cgs._results import html
 from captum_cgs._results.explanation import Explanation
 
 
-class Summary(Tally):
+class Summary(SummaryData):
     """What a model relies on in general. `captum_cgs.plots` draws each part, and `to_html` writes them all.
 
     Args:

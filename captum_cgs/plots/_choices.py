@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from captum_cgs._findings.findings import Findings, Strip
+from captum_cgs._contents.explanation import ExplanationData, Strip
 
 # Okabe and Ito's orange and blue, which every kind of colour-blind reader can tell apart.
 SALIENT = "#E69F00"
@@ -35,7 +35,7 @@ class Shade(NamedTuple):
     opacity: float
 
 
-def shown_features(why: Findings) -> list[int]:
+def shown_features(why: ExplanationData) -> list[int]:
     """The features that get a lane, with the strongest strips first."""
     count, strips = len(why.feature_names), why.strips + why.against
     totals = np.zeros(count)
@@ -50,7 +50,7 @@ def are_bands(names: Sequence[str]) -> bool:
     return len(names) >= _FEWEST_BANDS and len({re.sub(r"[\d.]+", "", name) for name in names}) == 1
 
 
-def folded_note(why: Findings, features: list[int]) -> str:
+def folded_note(why: ExplanationData, features: list[int]) -> str:
     """What the picture leaves out, or nothing."""
     folded = len(why.feature_names) - len(features)
     with_strips = len({strip.feature for strip in why.strips + why.against} - set(features))
@@ -59,7 +59,7 @@ def folded_note(why: Findings, features: list[int]) -> str:
     return f"Not shown: {folded:,} of {len(why.feature_names):,} features, {with_strips or 'none'} with strips."
 
 
-def shades(why: Findings) -> list[Shade]:
+def shades(why: ExplanationData) -> list[Shade]:
     """The strips for and then against, darker where they are stronger."""
     sides = [(strip, SALIENT) for strip in why.strips] + [(strip, AGAINST) for strip in why.against]
     strongest = max((why.strength(strip) for strip, _ in sides), default=0)

@@ -7,7 +7,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from numpy.typing import NDArray
 
-from captum_cgs._findings.findings import Findings, checked_explanation
+from captum_cgs._contents.explanation import ExplanationData, checked_explanation
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Tensors, as_tuple
 from captum_cgs.plots._canvas import AnyFigure, figure_or_new, label_rows, name_axes, set_title, whole_ticks
@@ -19,7 +19,7 @@ _SHADES = LinearSegmentedColormap.from_list("salience", ["white", SALIENT])
 
 
 def plot_comparison(
-    explanation: Findings, others: Mapping[str, Tensors | Findings], figure: AnyFigure | None = None
+    explanation: ExplanationData, others: Mapping[str, Tensors | ExplanationData], figure: AnyFigure | None = None
 ) -> AnyFigure:
     """The explanation's mask, and beside it other methods' masks or attributions for that sample, by name.
 
@@ -50,8 +50,8 @@ def plot_comparison(
     return figure
 
 
-def _grid(why: Findings, name: object, values: Tensors | Findings) -> NDArray[np.float64]:
-    given = as_tuple(values.mask if isinstance(values, Findings) else values)
+def _grid(why: ExplanationData, name: object, values: Tensors | ExplanationData) -> NDArray[np.float64]:
+    given = as_tuple(values.mask if isinstance(values, ExplanationData) else values)
     tensors = [checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
     shapes, expected = [tuple(tensor.shape) for tensor in tensors], [part.shape for part in why.layout.parts]
     if shapes not in (expected, [(1, *shape) for shape in expected]):

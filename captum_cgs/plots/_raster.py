@@ -14,8 +14,8 @@ from matplotlib.colors import to_rgb
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from captum_cgs._findings.findings import Findings
-from captum_cgs._findings.quantities import stamps
+from captum_cgs._contents.explanation import ExplanationData
+from captum_cgs._contents.formatting import stamps
 from captum_cgs.plots import _choices
 from captum_cgs.plots._choices import AGAINST, INK, SALIENT, Series
 
@@ -29,12 +29,12 @@ _FULL_INK, _FAINT_INK, _RULE_INK = _INKS - 1, 3, 1
 Ground = int | NDArray[np.uint8]
 
 
-def mask_picture(why: Findings) -> Image.Image:
+def mask_picture(why: ExplanationData) -> Image.Image:
     """A pixel for each cell, a row for each feature: white where salient, black elsewhere."""
     return Image.fromarray(255 * why.layout.padded(np.concatenate(why.by_feature(why.mask))).astype(np.uint8))
 
 
-def series_picture(why: Findings, title: str) -> Image.Image:
+def series_picture(why: ExplanationData, title: str) -> Image.Image:
     """The features that matter, beside their baselines and under their strips."""
     features, longest = _choices.shown_features(why)[:_LANES], int(why.layout.steps.argmax())
     steps, times = int(why.layout.steps[longest]), why.times_of(longest)

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from captum_cgs._findings import table, wording
-from captum_cgs._findings.findings import Findings, Strip, checked_explanation
-from captum_cgs._findings.quantities import number
+from captum_cgs._contents import table, wording
+from captum_cgs._contents.explanation import ExplanationData, Strip, checked_explanation
+from captum_cgs._contents.formatting import number
 from captum_cgs.plots._canvas import PLAIN, axes_or_new, label_rows, legend_below, set_title
 from captum_cgs.plots._choices import (
     AGAINST,
@@ -43,7 +43,7 @@ _NUMBER: dict[str, Any] = {"size": 8, "weight": "bold", "bbox": {"color": "white
 _NUMBERED_STRIPS = 6
 
 
-def plot_strips(explanation: Findings, ax: Axes | None = None, *, heat_map: bool | None = None) -> Figure | Axes:
+def plot_strips(explanation: ExplanationData, ax: Axes | None = None, *, heat_map: bool | None = None) -> Figure | Axes:
     """The series, with the strips for the prediction in orange and those against it in blue, darker where stronger.
 
     Each feature has its own scale. The strongest come first, and of more than 8, those without strips are left out.
@@ -58,7 +58,7 @@ def plot_strips(explanation: Findings, ax: Axes | None = None, *, heat_map: bool
     return strips_picture(why, wording.headline(why), ax, heat_map)
 
 
-def strips_picture(why: Findings, title: list[str], ax: Axes | None, heat_map: bool | None) -> Figure | Axes:
+def strips_picture(why: ExplanationData, title: list[str], ax: Axes | None, heat_map: bool | None) -> Figure | Axes:
     if heat_map is None:
         is_one_kind = len(why.layout.parts) == 1 and len(set(why.units)) <= 1
         heat_map = is_one_kind and why.layout.parts[0].steps > 1 and are_bands(why.feature_names)
@@ -78,7 +78,7 @@ def height_for(lanes: int) -> float:
     return 1.5 + lanes * float(np.clip(3.6 / lanes, 0.36, 1.2))
 
 
-def draw_lanes(ax: Axes, why: Findings, features: list[int], *, masked: bool = False) -> None:
+def draw_lanes(ax: Axes, why: ExplanationData, features: list[int], *, masked: bool = False) -> None:
     """Each feature under its strips, beside its baseline or its `masked` values, and followed by its forecast."""
     axis = TimeAxis.of(why)
     axis.apply(ax)
@@ -112,7 +112,7 @@ def draw_lanes(ax: Axes, why: Findings, features: list[int], *, masked: bool = F
     legend_below(ax, keys)
 
 
-def _forecast(ax: Axes, why: Findings, history: Series) -> list[tuple[Series, Series, dict[str, Any]]]:
+def _forecast(ax: Axes, why: ExplanationData, history: Series) -> list[tuple[Series, Series, dict[str, Any]]]:
     """Make room after the history, and return the lines that go there."""
     step = float(np.median(np.diff(history))) if len(history) > 1 else 1.0
     places = history[-1] + step * np.arange(1, why.prediction.numel() + 1)
@@ -138,7 +138,7 @@ def _range_label(ends: Range, unit: str) -> str:
     return f"{number(low, beside=high)} to {number(high, unit, beside=low)}" if low < high else number(low, unit)
 
 
-def _draw_heat_map(ax: Axes, why: Findings) -> None:
+def _draw_heat_map(ax: Axes, why: ExplanationData) -> None:
     axis, grid = TimeAxis.of(why), np.ma.masked_invalid(why.series)
     low, high = np.percentile(grid.compressed(), [1, 99.9]) if grid.count() else (0, 1)
     image = ax.pcolorfast(
@@ -166,7 +166,7 @@ def _outline(strips: Sequence[Strip], shape: tuple[int, ...], edges: Series) -> 
     return lines + [[(edges[step], row - 0.5), (edges[step], row + 0.5)] for row, step in upright]
 
 
-def _shade(ax: Axes, why: Findings, axis: TimeAxis, lanes: dict[int, int], *, outlined: bool) -> list[Any]:
+def _shade(ax: Axes, why: ExplanationData, axis: TimeAxis, lanes: dict[int, int], *, outlined: bool) -> list[Any]:
     """Draw the strips of the features in `lanes`, and return the legend's keys for them."""
     shown = [shade for shade in shades(why) if shade.strip.feature in lanes]
     strongest = sorted(shown, key=lambda shade: -shade.opacity)[: 1 if outlined else _NUMBERED_STRIPS]

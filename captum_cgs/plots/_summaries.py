@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._findings.tally import FeatureRank, Tally
+from captum_cgs._contents.summary import FeatureRank, SummaryData
 from captum_cgs.plots._canvas import (
     AnyFigure,
     axes_or_new,
@@ -25,7 +25,7 @@ _MAX_PANELS, _COLUMNS = 23, 4
 _FEWEST_ROWS, _MAX_ROWS, _MAX_BARS = 7, 40, 60
 
 
-def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
+def plot_frequency(summary: SummaryData, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
     """How often each cell is salient: a panel for all samples, and one for each of the 23 largest classes.
 
     It shows the 40 strongest features, or all the bands of a spectrogram.
@@ -51,7 +51,7 @@ def plot_frequency(summary: Tally, figure: AnyFigure | None = None, *, by_class:
     return figure
 
 
-def frequency_panel(summary: Tally, label: str | None = None, correct: bool | None = None) -> Figure:
+def frequency_panel(summary: SummaryData, label: str | None = None, correct: bool | None = None) -> Figure:
     """One panel of `plot_frequency`, with its own strongest features and scale."""
     features = _leading_features(summary.feature_ranking(label, correct=correct), MAX_LANES)
     shares = summary.frequency(label, correct=correct)
@@ -64,7 +64,7 @@ def frequency_panel(summary: Tally, label: str | None = None, correct: bool | No
     return figure
 
 
-def plot_feature_ranking(summary: Tally, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+def plot_feature_ranking(summary: SummaryData, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
     """The 40 features with the largest contributions, over all samples or one class."""
     ranks = _checked(summary).feature_ranking(label)
     ranks = [rank for rank in ranks[:_MAX_ROWS] if rank.share] or ranks[:1]
@@ -78,7 +78,7 @@ def plot_feature_ranking(summary: Tally, ax: Axes | None = None, *, label: Any =
     return drawn
 
 
-def plot_strip_lengths(summary: Tally, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+def plot_strip_lengths(summary: SummaryData, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
     """A histogram of the strips' lengths, over all samples or one class."""
     lengths = _checked(summary).strip_lengths(label)
     ax, drawn = axes_or_new(ax, 6, 3.5)
@@ -91,7 +91,7 @@ def plot_strip_lengths(summary: Tally, ax: Axes | None = None, *, label: Any = N
     return drawn
 
 
-def plot_least_typical(summary: Tally, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
+def plot_least_typical(summary: SummaryData, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
     """A dot for each sample, by its mask's likeness to its class. The `count` least alike are numbered."""
     classes = _checked(summary).largest_classes(_MAX_ROWS)
     row_of = {label: row for row, label in enumerate(classes or [None])}
@@ -120,8 +120,8 @@ def plot_least_typical(summary: Tally, ax: Axes | None = None, *, count: int = 5
     return drawn
 
 
-def _checked(summary: object) -> Tally:
-    if not isinstance(summary, Tally):
+def _checked(summary: object) -> SummaryData:
+    if not isinstance(summary, SummaryData):
         raise TypeError(f"summary is of type {type(summary).__name__}; expected Summary(explanations).")
     return summary
 
@@ -136,7 +136,7 @@ def _panel_height(features: list[int]) -> float:
     return 0.8 + 0.17 * (MAX_LANES if len(features) > _MAX_ROWS else max(len(features), _FEWEST_ROWS))
 
 
-def _draw_frequency(ax: Axes, summary: Tally, shares: Series, features: list[int], highest: float) -> AxesImage:
+def _draw_frequency(ax: Axes, summary: SummaryData, shares: Series, features: list[int], highest: float) -> AxesImage:
     image = ax.imshow(shares[features], "Oranges", vmin=0, vmax=highest or 1, aspect="auto", interpolation="nearest")
     every = -(-len(features) // MAX_LANES) if len(features) > _MAX_ROWS else 1
     label_rows(ax, [summary.feature_names[feature] for feature in features], every=every)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import NDArray
 
-from captum_cgs._findings.findings import Findings
-from captum_cgs._findings.quantities import in_whole_units, stamps
+from captum_cgs._contents.explanation import ExplanationData
+from captum_cgs._contents.formatting import in_whole_units, stamps
 from captum_cgs.plots._canvas import whole_ticks
 from captum_cgs.plots._choices import Series, short_label
 
@@ -24,7 +24,7 @@ class TimeAxis:
     labels: NDArray[Any] | None = None  # times that cannot be placed, such as text, still name their steps
 
     @classmethod
-    def of(cls, why: Findings) -> "TimeAxis":
+    def of(cls, why: ExplanationData) -> "TimeAxis":
         parts, times = why.layout.parts, list(why.times or [None] * len(why.layout.parts))
         steps = [np.arange(part.steps, dtype=float) for part in parts]
         timed = {place: each for place, each in enumerate(times) if each is not None and len(each) > 1}

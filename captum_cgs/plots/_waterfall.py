@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from captum_cgs._findings import table, wording
-from captum_cgs._findings.findings import Findings, checked_explanation
-from captum_cgs._findings.quantities import counted, number
+from captum_cgs._contents import table, wording
+from captum_cgs._contents.explanation import ExplanationData, checked_explanation
+from captum_cgs._contents.formatting import counted, number
 from captum_cgs.plots._canvas import PLAIN, axes_or_new, label_rows, name_axes, set_title
 from captum_cgs.plots._choices import AGAINST, FAINT, INK, SALIENT, shades, short_label
 from captum_cgs.plots._strips import WIDTH
@@ -17,7 +17,7 @@ _MAX_BARS = 6  # on each side
 _NEUTRAL = "#AAAAAA"
 
 
-def plot_waterfall(explanation: Findings, ax: Axes | None = None) -> Figure | Axes:
+def plot_waterfall(explanation: ExplanationData, ax: Axes | None = None) -> Figure | Axes:
     """From the output with everything masked to the output as given: a bar for each strip's contribution."""
     why = checked_explanation("explanation", explanation)
     if math.isnan(why.rest):
@@ -44,7 +44,7 @@ def plot_waterfall(explanation: Findings, ax: Axes | None = None) -> Figure | Ax
     return drawn
 
 
-def _bars(why: Findings) -> list[tuple[str, float, str, str]]:
+def _bars(why: ExplanationData) -> list[tuple[str, float, str, str]]:
     """The name, size, colour and note of each."""
     bars = []
     for colour, side in ((SALIENT, "for"), (AGAINST, "against")):

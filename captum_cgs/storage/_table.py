@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from captum_cgs._findings.findings import numbered
+from captum_cgs._contents.explanation import numbered
 from captum_cgs._results.explanation import Explanation
 from captum_cgs.storage._files import Location
 

@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from captum_cgs import CGSMaskAttribution, Output, Strip
-from captum_cgs._findings.quantities import number, stamps
-from captum_cgs._findings.wording import points
+from captum_cgs._contents.formatting import number, stamps
+from captum_cgs._contents.wording import points
 from captum_cgs._results.recurrence import with_recurrence
 from captum_cgs.baselines import Background
 

@@ -11,12 +11,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from captum_cgs._findings.quantities import coarsened
+from captum_cgs._contents.formatting import coarsened
 from captum_cgs._inputs.batch import Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._objectives.output import Output
 
-Found = TypeVar("Found", bound="Findings")
+Found = TypeVar("Found", bound="ExplanationData")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Strip:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings:
+class ExplanationData:
     """The data of an `Explanation`, whose docstring says what each field means."""
 
     mask: Tensors
@@ -163,8 +163,8 @@ class Findings:
         return size if 0 < size < math.inf else 0.0
 
 
-def checked_explanation(name: str, value: object) -> Findings:
-    if not isinstance(value, Findings):
+def checked_explanation(name: str, value: object) -> ExplanationData:
+    if not isinstance(value, ExplanationData):
         raise TypeError(
             f"{name} is of type {type(value).__name__}; expected an Explanation, such as cgs.explain(inputs)[0]."
         )

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captum_cgs._findings.findings import Findings, Strip
-from captum_cgs._findings.quantities import counted, number, percent, stamps
+from captum_cgs._contents.explanation import ExplanationData, Strip
+from captum_cgs._contents.formatting import counted, number, percent, stamps
 from captum_cgs._inputs.labels import class_name
 
 _BASELINE_NOTES = {
@@ -21,7 +21,7 @@ _BASELINE_WORDS = {"background": "a usual", "median": "its median of"}
 _SMALL_CHANGE, _ROUNDING = 0.05, 1e-6
 
 
-def answer(why: Findings) -> list[str]:
+def answer(why: ExplanationData) -> list[str]:
     """The prediction as given and masked, and then the strongest strip."""
     if why.stored_summary is not None:
         return [why.stored_summary]
@@ -30,7 +30,7 @@ def answer(why: Findings) -> list[str]:
     return headline(why)
 
 
-def headline(why: Findings) -> list[str]:
+def headline(why: ExplanationData) -> list[str]:
     """What the strips speak for, and what masking them does."""
     if why.stored_summary is not None:
         return [why.stored_summary]
@@ -43,13 +43,13 @@ def headline(why: Findings) -> list[str]:
     return [f"There are no strips: {_reason_for_no_strips(why)}.", *sentences]
 
 
-def baseline_note(why: Findings) -> list[str]:
+def baseline_note(why: ExplanationData) -> list[str]:
     if why.stored_summary is not None:
         return []
     return [_BASELINE_NOTES[why.baseline].format(draws=counted(len(why.draws), "background sample"))]
 
 
-def describe(why: Findings, strip: Strip) -> str:
+def describe(why: ExplanationData, strip: Strip) -> str:
     given, baseline = values(why, strip)
     span = when(why, strip)
     lead_in = ("from " if strip.length > 1 else "at ") if why.times_of(strip.feature) is not None else "at "
@@ -65,7 +65,7 @@ def describe(why: Findings, strip: Strip) -> str:
     return f"{sentence}, which {'adds' if strip.contribution >= 0 else 'takes off'} {amount}."
 
 
-def when(why: Findings, strip: Strip) -> str:
+def when(why: ExplanationData, strip: Strip) -> str:
     """The strip's first and last time. Nothing for the whole of a value that never changes."""
     if strip.length == why.layout.steps[strip.feature] and why.is_constant(strip.feature):
         return ""
@@ -74,7 +74,7 @@ def when(why: Findings, strip: Strip) -> str:
     return " to ".join(stamps(times, sorted({strip.start, strip.stop - 1})))
 
 
-def values(why: Findings, strip: Strip) -> tuple[str, str]:
+def values(why: ExplanationData, strip: Strip) -> tuple[str, str]:
     """The strip's mean and the baseline's. Where a mean would hide a swing to both sides, its range instead."""
     given, baseline = (rows[strip.feature][strip.start : strip.stop] for rows in (why.series, why.baseline_series))
     known, usual = np.isfinite(given), _mean(baseline)
@@ -88,12 +88,12 @@ def values(why: Findings, strip: Strip) -> tuple[str, str]:
     return text, number(usual, beside=_mean(given))
 
 
-def is_one_class(why: Findings) -> bool:
+def is_one_class(why: ExplanationData) -> bool:
     """Whether `value` is the log-odds of one class, and so stands for a probability."""
     return why.quantity == "log_odds" and why.target is not None
 
 
-def points(why: Findings, strip: Strip) -> float:
+def points(why: ExplanationData, strip: Strip) -> float:
     """A contribution in percentage points, which add up to the change in probability and never pass 100.
 
     All that pushes its way is one player, and all that pushes back another. The first one's Shapley value in
@@ -110,7 +110,7 @@ def probability(log_odds: float) -> float:
     return (1 + math.tanh(log_odds / 2)) / 2
 
 
-def quantity(why: Findings) -> str:
+def quantity(why: ExplanationData) -> str:
     """What `value` and the contributions measure, as a label."""
     if why.quantity == "log_odds":
         return (
@@ -125,18 +125,18 @@ def quantity(why: Findings) -> str:
     return f"{_all_outputs(why)}, averaged by how far each value moves"
 
 
-def unit(why: Findings) -> str:
+def unit(why: ExplanationData) -> str:
     return why.output_unit if why.quantity in ("output", "weighted_mean") else ""
 
 
-def probabilities(why: Findings, outputs: Tensor) -> Tensor | None:
+def probabilities(why: ExplanationData, outputs: Tensor) -> Tensor | None:
     """(decisions, classes) from one of the explanation's predictions, if the model is a classifier."""
     if why.output is None or not why.output.is_classifier:
         return None
     return why.output.logits(outputs[None])[0].double().softmax(-1)
 
 
-def _reason_for_no_strips(why: Findings) -> str:
+def _reason_for_no_strips(why: ExplanationData) -> str:
     way = why.value - why.reference
     scale = 1 if why.quantity == "log_odds" else max(abs(why.value), abs(why.reference))
     is_small = abs(way) <= max(_SMALL_CHANGE * scale, _ROUNDING)
@@ -147,7 +147,7 @@ def _reason_for_no_strips(why: Findings) -> str:
     return f"nothing stood out in {counted(why.rows, 'model row')}"
 
 
-def _change(why: Findings, masked: Tensor, how: str) -> list[str]:
+def _change(why: ExplanationData, masked: Tensor, how: str) -> list[str]:
     before, after = probabilities(why, why.prediction), probabilities(why, masked)
     if before is None or after is None:
         return [_change_in_output(why, masked, how)]
@@ -157,7 +157,7 @@ def _change(why: Findings, masked: Tensor, how: str) -> list[str]:
     return [_change_in_output(why, masked, how), *(_change_in_probability(why, before, after, how) * is_class_output)]
 
 
-def _change_in_probability(why: Findings, before: Tensor, after: Tensor, how: str) -> list[str]:
+def _change_in_probability(why: ExplanationData, before: Tensor, after: Tensor, how: str) -> list[str]:
     index = int((before - after).argmax()) if why.target is None else why.target
     decision, chosen = divmod(index, before.shape[1])
     subject = _class(why, index) + ", which falls most," * (why.target is None)
@@ -169,7 +169,7 @@ def _change_in_probability(why: Findings, before: Tensor, after: Tensor, how: st
     return sentences
 
 
-def _change_in_output(why: Findings, masked: Tensor, how: str) -> str:
+def _change_in_output(why: ExplanationData, masked: Tensor, how: str) -> str:
     before, after = why.prediction.flatten().double(), masked.flatten().double()
     index = int((before - after).abs().nan_to_num().argmax()) if why.target is None else why.target
     subject = _output(why, index) + ", which moves most," * (why.target is None and len(before) > 1)
@@ -180,7 +180,7 @@ def _change_in_output(why: Findings, masked: Tensor, how: str) -> str:
     return f"{subject} is {given} as given, and {changed} {how}."
 
 
-def _class(why: Findings, index: int) -> str:
+def _class(why: ExplanationData, index: int) -> str:
     """The class at a flat index into (decisions, classes)."""
     assert why.output is not None
     decisions, classes = why.output.logits(why.prediction[None])[0].shape
@@ -193,7 +193,7 @@ def _class(why: Findings, index: int) -> str:
     return label if chosen else f"the absence of {label}"
 
 
-def _output(why: Findings, index: int) -> str:
+def _output(why: ExplanationData, index: int) -> str:
     """The output at a flat index."""
     if why.forecast_feature is not None:
         times = why.forecast_times
@@ -207,7 +207,7 @@ def _output(why: Findings, index: int) -> str:
     return f"{why.output_name or 'Output'} {place}"
 
 
-def _all_outputs(why: Findings) -> str:
+def _all_outputs(why: ExplanationData) -> str:
     return (why.output_name or "The output") if why.forecast_feature is None else f"The forecast of {why.output_name}"
 
 

@@ -2,14 +2,14 @@
 
 import math
 
-from captum_cgs._findings import wording
-from captum_cgs._findings.findings import Findings, Strip
-from captum_cgs._findings.quantities import counted, number, percent
+from captum_cgs._contents import wording
+from captum_cgs._contents.explanation import ExplanationData, Strip
+from captum_cgs._contents.formatting import counted, number, percent
 
 MAX_STRIPS = 10  # on each side
 
 
-def strip_rows(why: Findings) -> list[list[str]]:
+def strip_rows(why: ExplanationData) -> list[list[str]]:
     """A header, and a row for each of the strongest strips. Columns with nothing to say are left out."""
     rows = [
         {"#": str(place), "speaks": side, **_cells(why, strip)}
@@ -22,7 +22,7 @@ def strip_rows(why: Findings) -> list[list[str]]:
     return [header, *([row[column] for column in header] for row in rows)]
 
 
-def footnotes(why: Findings) -> list[str]:
+def footnotes(why: ExplanationData) -> list[str]:
     """What the table leaves out, and how its contributions add up."""
     notes = []
     if left_out := sum(len(strips[MAX_STRIPS:]) for strips in (why.strips, why.against)):
@@ -38,13 +38,13 @@ def footnotes(why: Findings) -> list[str]:
     return notes
 
 
-def level(why: Findings, value: float, beside: float) -> str:
+def level(why: ExplanationData, value: float, beside: float) -> str:
     """The reference or the value, with its unit or its probability."""
     text = number(value, wording.unit(why), beside=beside)
     return f"{text} ({percent(wording.probability(value))})" if wording.is_one_class(why) else text
 
 
-def comes_back(why: Findings, strip: Strip) -> str:
+def comes_back(why: ExplanationData, strip: Strip) -> str:
     return "" if math.isnan(strip.recurrence) else f"{round(strip.recurrence * why.repeats)} of {why.repeats}"
 
 
@@ -54,7 +54,7 @@ def as_lines(rows: list[list[str]]) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _cells(why: Findings, strip: Strip) -> dict[str, str]:
+def _cells(why: ExplanationData, strip: Strip) -> dict[str, str]:
     given, baseline = wording.values(why, strip)
     cells = {"feature": strip.name, "when": wording.when(why, strip), "as given": given, "baseline": baseline}
     if not why.has_contributions:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from captum_cgs._findings import table, wording
-from captum_cgs._findings.findings import Findings, numbered
-from captum_cgs._findings.quantities import counted
+from captum_cgs._contents import table, wording
+from captum_cgs._contents.explanation import ExplanationData, numbered
+from captum_cgs._contents.formatting import counted
 from captum_cgs._inputs.labels import class_name, is_one_hot, read_labels
 
 _PLACE = [(name, "i8") for name in ("row", "feature", "start", "stop")]
@@ -33,10 +33,10 @@ class Likeness(NamedTuple):
     likeness: float  # the cosine between its mask and the mean of its classmates' masks, from 0 to 1
 
 
-class Tally:
+class SummaryData:
     """The numbers of a `Summary`. It reads the explanations once, and keeps only their strips."""
 
-    def __init__(self, explanations: Iterable[Findings], labels: Iterable[Any] | None = None) -> None:
+    def __init__(self, explanations: Iterable[ExplanationData], labels: Iterable[Any] | None = None) -> None:
         self.samples: list[int] = []
         own_labels, strips = [], []
         self._predicted: list[str | None] = []
@@ -195,14 +195,14 @@ class Tally:
         return np.where((cells == 0) & (others == 0), 1, (shared - cells) / np.sqrt(np.maximum(cells * others, 1)))
 
 
-def _model_classes(why: Findings) -> list[str]:
+def _model_classes(why: ExplanationData) -> list[str]:
     probabilities = wording.probabilities(why, why.prediction)
     return [
         class_name(index, why.class_names) for index in range(0 if probabilities is None else probabilities.shape[1])
     ]
 
 
-def _predicted_class(why: Findings) -> str | None:
+def _predicted_class(why: ExplanationData) -> str | None:
     """None unless the model makes one decision between classes."""
     probabilities = wording.probabilities(why, why.prediction)
     if probabilities is None or len(probabilities) > 1:
