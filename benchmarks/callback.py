@@ -18,9 +18,9 @@ from benchmarks.harness.scoring import overlap
 from benchmarks.harness.tables import header, row, shares
 from captum_cgs import CGSMaskAttribution
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._runs.fingerprints import sample_keys
 from captum_cgs.baselines import Background
 from captum_cgs.callbacks import CGSMaskCallback
-from captum_cgs.callbacks._fingerprints import sample_keys
 
 
 class FullSearches(L.Callback):

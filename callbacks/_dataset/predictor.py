@@ -1,6 +1,6 @@
 """The module and the writer that `explain_dataset` gives to `trainer.predict`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,29 +11,23 @@ from torch import nn
 from captum_cgs import Explanation
 from captum_cgs._model.errors import UnfitModelError
 from captum_cgs._model.state import module_behind
-from captum_cgs.storage._claims import Claim
-from captum_cgs.storage._files import Location
-from captum_cgs.storage._run import Run
-from captum_cgs.storage._shards import find_shards, write_shard
+from captum_cgs._runs import Explainer, Samples
+from captum_cgs._runs.identity import describe_run
+from captum_cgs.storage._folder import Folder
 
-from .._explainer import Explainer
 from .._processes import in_all, in_first, refuse_sharded_models
-from .._samples import Samples
-from .identity import describe_run
-from .parts import Parts, sampled_indices
-from .stock import Stock
+from .batches import Batches, sampled_indices
+from .inventory import Inventory
 
 
 class Predictor(LightningModule):
-    """Each step explains one part of the data. The missing parts are dealt out to the processes in turn."""
+    """Each step explains one batch. The missing batches are dealt out to the processes in turn."""
 
-    def __init__(
-        self, model: Callable[..., Any], explainer: Explainer, loader: Iterable[Any], times: Any, claim: Claim
-    ) -> None:
+    def __init__(self, explainer: Explainer, loader: Iterable[Any], folder: Folder) -> None:
         super().__init__()
-        module = module_behind(model)
+        module = module_behind(explainer.model)
         self.held = nn.ModuleList([] if module is None else [module])  # for Lightning to move and share
-        self.model, self.explainer, self.loader, self.times, self.claim = model, explainer, loader, times, claim
+        self.explainer, self.loader, self.folder = explainer, loader, folder
         self.allow_zero_length_dataloader_with_multiple_devices = True
 
     def setup(self, stage: str) -> None:
@@ -56,30 +50,33 @@ class Predictor(LightningModule):
         trainer, seed = self.trainer, self.explainer.settings.seed
         for module in self.held:  # a LightningModule of the other namespace has not heard of the move
             module.to(self.device)
-        earlier = in_first(trainer, lambda: find_shards(self.claim.folder)[0])
+        earlier = in_first(trainer, self.folder.owner)
         indices = set[int]().union(*in_all(trainer, lambda: sampled_indices(self.loader, seed)))
-        parts = Parts(self.loader, indices, earlier.shard_size if earlier else None)
+        batches = Batches(self.loader, indices, earlier.shard_size if earlier else None)
 
-        self._stock = Stock(parts, self._read, self.times)
-        self.explainer = self._stock.take(trainer, self.model, self.explainer, try_model=earlier is None)
-        run, *others = in_all(trainer, lambda: describe_run(trainer, self.model, self.explainer, self._stock))
+        inventory = self._inventory = Inventory(batches, self._read, self.explainer.times)
+        self.explainer = replace(self.explainer, autocast=trainer.precision_plugin.forward_context, times=None)
+        self.explainer = inventory.take(trainer, self.explainer, try_model=earlier is None)
+        data = {"samples": inventory.samples, "shard_size": batches.size, "data": inventory.fingerprint}
+        run, *others = in_all(trainer, lambda: describe_run(self.explainer, trainer.precision, inventory.first, **data))
         if difference := next(filter(None, map(run.difference, others)), None):
             raise ValueError(f"Another process of this run has {difference}. Make the same call in each.")
-        proof, done = in_first(trainer, lambda: self.claim.stake(run))
-        in_all(trainer, lambda: _check_visible(proof))
-        self.run: Run = earlier or run
-        missing = [number for number in range(len(self._stock)) if number not in done]
-        return _Steps(parts, set(missing[trainer.global_rank :: trainer.world_size]))
+        proof, done = in_first(trainer, lambda: self.folder.claim(run))
+        if not all(in_all(trainer, proof.exists)):
+            raise ValueError(f"A process cannot see {proof}; expected a folder that all processes and nodes share.")
+        self.run = earlier or run
+        missing = [entry.number for entry in inventory.entries if entry.number not in done]
+        return _Steps(batches, set(missing[trainer.global_rank :: trainer.world_size]))
 
     def predict_step(self, step: "_Step") -> list[Explanation]:
-        samples, numbers = self._stock.read_again(step.number, step.batch)
+        samples, indices = self._inventory.read_again(step.number, step.batch)
         try:
-            found = [each.explanation for each in self.explainer.explain(self.trainer, self.model, samples)]
+            found = [each.explanation for each in self.explainer.explain(samples)]
         except UnfitModelError as error:
-            raise UnfitModelError(f"In the batch of the data set's samples {list(numbers)!r:.200}: {error}") from None
-        if (draws := self._stock.draws) and not samples.has_baselines:
-            found = [replace(why, draws=tuple(draws[row] for row in why.draws)) for why in found]
-        return [replace(why, sample=number) for why, number in zip(found, numbers, strict=True)]
+            raise UnfitModelError(f"In the batch of the data set's samples {list(indices)!r:.200}: {error}") from None
+        if not samples.has_baselines:
+            found = [replace(why, draws=tuple(self._inventory.draws[row] for row in why.draws)) for why in found]
+        return [replace(why, sample=index) for why, index in zip(found, indices, strict=True)]
 
     def teardown(self, stage: str) -> None:
         self.trainer.strategy.barrier()  # no process returns before all shards are there
@@ -103,16 +100,11 @@ class Predictor(LightningModule):
         return self.explainer.read(hooks.on_after_batch_transfer(batch, 0))
 
 
-def _check_visible(file: Location) -> None:
-    if not file.exists():
-        raise ValueError(f"A process cannot see {file}; expected a folder that all processes and nodes share.")
-
-
 class ShardWriter(BasePredictionWriter):
     def write_on_batch_end(
         self, trainer: Trainer, module: Any, explanations: Any, indices: Any, step: Any, *_: Any
     ) -> None:
-        write_shard(module.claim.folder, step.number, module.run, explanations)
+        module.folder.write(step.number, module.run, explanations)
 
 
 class _Step:
@@ -123,11 +115,11 @@ class _Step:
 
 
 class _Steps:
-    def __init__(self, parts: Parts, numbers: set[int]) -> None:
-        self._parts, self._numbers = parts, numbers
+    def __init__(self, batches: Batches, numbers: set[int]) -> None:
+        self._batches, self._numbers = batches, numbers
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def __iter__(self) -> Iterator[_Step]:
-        return (_Step(*part) for part in self._parts.batches(self._numbers.__contains__))
+        return (_Step(number, batch) for number, batch in self._batches.load(self._numbers.__contains__))

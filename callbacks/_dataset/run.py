@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 from lightning.pytorch import Trainer
 
 from captum_cgs import Output
-from captum_cgs._engine.settings import Settings
-from captum_cgs._inputs import checks
+from captum_cgs._inputs.batch import Baselines
+from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._model.state import kept_random_state, module_behind
+from captum_cgs._runs import Explainer, Key, Reader
 from captum_cgs.search import Search
 
-from .._explainer import Explainer
 from .._foreign import lent
-from .._samples import Baselines, Key, Reader, TimeDim
-from .parts import check_loader
+from .batches import check_loader
 
 if TYPE_CHECKING:
     from captum_cgs.storage import StoredExplanations
@@ -63,9 +62,10 @@ def explain_dataset(
         times: A stamp for each step, or a row of those for each sample of the data set.
         trainer_settings: For Lightning's Trainer, such as `devices`, `num_nodes` or `precision`.
     """
+    explainer = Explainer.checked(locals())
+
     from captum_cgs.storage import load_explanations  # needs pyarrow, which is an extra
-    from captum_cgs.storage._claims import Claim, remove_leftovers
-    from captum_cgs.storage._files import Location
+    from captum_cgs.storage._folder import Folder
 
     from .predictor import Predictor, ShardWriter
 
@@ -74,31 +74,7 @@ def explain_dataset(
             f"model is of type {type(model).__name__}; expected a module or a function, or set forward_func."
         )
     check_loader(loader)
-    location = Location.checked("folder", folder)
-    if location.fs.isfile(location.path):
-        raise NotADirectoryError(f"folder is {str(folder)!r}, which is a file; expected a folder, new or old.")
-    settings = Settings.checked(
-        time_dim=time_dim,
-        area=area,
-        objective=objective,
-        output=output,
-        strip_length=strip_length,
-        max_evals=max_evals,
-        search=search,
-        seed=seed,
-    )
-    explainer = Explainer(
-        settings,
-        baselines,
-        feature_names,
-        class_names,
-        batch_to_inputs,
-        forward_func,
-        output_key=output_key,
-        units=units,
-        output_name=output_name,
-        rows_per_call=None if rows_per_call is None else checks.whole_number("rows_per_call", rows_per_call),
-    )
+    output_folder = Folder(folder)
     module = module_behind(model)
     accelerator = "cpu" if module is None else "auto"  # Lightning cannot move what a function hides
     given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
@@ -107,9 +83,9 @@ def explain_dataset(
         warnings.filterwarnings("ignore", ".*`_Steps`")  # Lightning finds no indices in them, and perhaps no step
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
         stack.enter_context(lent(module, trainer))
-        stack.callback((claim := Claim(location)).drop)
-        trainer.predict(Predictor(model, explainer, loader, times, claim), return_predictions=False)
+        stack.callback(output_folder.drop_claim)
+        trainer.predict(Predictor(explainer, loader, output_folder), return_predictions=False)
     stored = load_explanations(folder)
     if trainer.is_global_zero and not stored.missing:
-        remove_leftovers(location)
+        output_folder.remove_leftovers()
     return stored

@@ -2,27 +2,27 @@
 
 import re
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
+from lightning_utilities.core.rank_zero import WarningCache
 
 from captum_cgs import Explanation, Output
 from captum_cgs._inputs import checks
+from captum_cgs._inputs.batch import Baselines
+from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._model.state import kept_random_state
+from captum_cgs._runs import Explainer, Key, Reader
 from captum_cgs.search import Search
 
 from .._base import EitherCallback
-from .._explainer import Explainer, Settings
 from .._foreign import logging_step
 from .._processes import refuse_sharded_models
-from .._samples import Baselines, Key, Reader, TimeDim
 from .history import History
-from .loggers import Dashboard
+from .loggers import log_scalars
 from .monitors import Monitors
 from .peek import peek
 from .report import Report, possible_tags
@@ -89,29 +89,7 @@ class CGSMaskCallback(EitherCallback):
     ) -> None:
         if every_n_epochs is not None and every_n_steps is not None:
             raise ValueError(f"every_n_epochs is {every_n_epochs} and every_n_steps is {every_n_steps}; set only one.")
-        settings = Settings.checked(
-            time_dim=time_dim,
-            area=area,
-            objective=objective,
-            output=output,
-            strip_length=strip_length,
-            max_evals=max_evals,
-            search=search,
-            seed=seed,
-        )
-        self._explainer = Explainer(
-            settings,
-            baselines,
-            feature_names,
-            class_names,
-            batch_to_inputs,
-            forward_func,
-            output_key=output_key,
-            times=times,
-            units=units,
-            output_name=output_name,
-            rows_per_call=None if rows_per_call is None else checks.whole_number("rows_per_call", rows_per_call),
-        )
+        self._explainer = Explainer.checked(locals())
         self.num_samples = checks.whole_number("num_samples", num_samples, most=MAX_SAMPLES)
         self.every_n_epochs = 1 if every_n_epochs is None else checks.whole_number("every_n_epochs", every_n_epochs)
         self.every_n_steps = None if every_n_steps is None else checks.whole_number("every_n_steps", every_n_steps)
@@ -145,23 +123,22 @@ class CGSMaskCallback(EitherCallback):
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
         """Other settings, or those of another release, make another key. Such states are handed out in order."""
-        states, keys = checkpoint.get("callbacks", {}), [each.state_key for each in _instances(trainer)]
-        seekers = [each for each in _instances(trainer) if each.name is None and each.state_key not in states]
-        kind = type(self).__qualname__
-        unnamed = [key for key in states if re.match(rf"{re.escape(kind)}\{{(?!'name')", str(key))]
-        for seeker, key in zip(seekers, (key for key in unnamed if key not in keys), strict=False):
-            if seeker is self:
-                self.load_state_dict({**deepcopy(states[key]), "is_warm": False})
+        states, instances = checkpoint.get("callbacks", {}), _instances(trainer)
+        seekers = [each for each in instances if each.name is None and each.state_key not in states]
+        unnamed = re.compile(re.escape(type(self).__qualname__) + r"\{(?!'name')")
+        free = [key for key in states if unnamed.match(str(key)) and all(key != each.state_key for each in instances)]
+        if key := dict(zip(seekers, free, strict=False)).get(self):
+            self.load_state_dict({**states[key], "is_warm": False})
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage in ("fit", "validate"):
             refuse_sharded_models(trainer)
         # Ahead of all others, as `WeightAveraging` takes the validated weights away in the hook that explains.
         trainer.callbacks = sorted(trainer.callbacks, key=lambda each: not isinstance(each, CGSMaskCallback))  # type: ignore[attr-defined]
-        number = [each for each in _instances(trainer) if each.name is None].index(self) + 1 if self.name is None else 0
-        self._prefix = self.name or ("cgs" if number == 1 else f"cgs_{number}")
+        unnamed = [each for each in _instances(trainer) if not each.name]
+        self._prefix = self.name or ("cgs" if self is unnamed[0] else f"cgs_{unnamed.index(self) + 1}")
         self._monitors = Monitors(trainer.callbacks, self._prefix)  # type: ignore[attr-defined]
-        self._watch, self._is_tried, self._warned = None, False, set[str]()
+        self._watch, self._is_tried, self._warnings = None, False, WarningCache()
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._monitors.release()
@@ -176,7 +153,7 @@ class CGSMaskCallback(EitherCallback):
         self._last_epoch = trainer.current_epoch - trainer.current_epoch % (trainer.check_val_every_n_epoch or 1)
         self._monitors.publish(trainer, {})
         if not trainer.enable_validation:
-            self._warn("CGSMaskCallback explains validation samples, but this run has no validation.")
+            self._warnings.warn("CGSMaskCallback explains validation samples, but this run has no validation.")
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         self._monitors.publish(trainer, {})
@@ -201,7 +178,8 @@ class CGSMaskCallback(EitherCallback):
         loaders = len(trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches)
         if self.dataloader_idx >= loaders:
             raise ValueError(f"dataloader_idx is {self.dataloader_idx}, but there are {loaders} validation loader(s).")
-        if dataloader_idx == self.dataloader_idx and not self._watching(trainer).has_seen_all:
+        is_done = self._is_tried if trainer.sanity_checking else self._watching(trainer).has_seen_all
+        if dataloader_idx == self.dataloader_idx and not is_done:
             self._take(trainer, batch)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -240,28 +218,24 @@ class CGSMaskCallback(EitherCallback):
         with kept_random_state([trainer.strategy.root_device]), self._sparing_the_run("explanations"):
             report = Report(self._prefix, watch.explain(), self._history, logging_step(trainer))
             self.explanations, self.alarm = report.explanations, report.alarm
-            dashboards = [Dashboard.of(logger) for logger in trainer.loggers if trainer.is_global_zero]
-            for dashboard in dashboards:
-                for part, send in (("pictures", report.send_pictures), ("tables", report.send_texts)):
-                    with self._sparing_the_run(f"{part} for {type(dashboard.logger).__name__}"):
-                        send(dashboard)
+            loggers = trainer.loggers if trainer.is_global_zero else []
+            for logger in loggers:
+                with self._sparing_the_run(f"pictures for {type(logger).__name__}"):
+                    report.send_pictures(logger)
+                with self._sparing_the_run(f"tables for {type(logger).__name__}"):
+                    report.send_texts(logger)
             scalars = report.scalars(also=self._monitors.tags, seconds=time.perf_counter() - started)
             self._monitors.publish(trainer, scalars)
-            for dashboard in dashboards:
-                with self._sparing_the_run(f"scalars for {type(dashboard.logger).__name__}"):
-                    dashboard.scalars(scalars, report.step)
+            for logger in loggers:
+                with self._sparing_the_run(f"scalars for {type(logger).__name__}"):
+                    log_scalars(logger, scalars, report.step)
 
     @contextmanager
     def _sparing_the_run(self, what: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # whatever went wrong, training matters more
-            self._warn(f"CGSMaskCallback skips {what} while this lasts: {type(error).__name__}: {error}")
-
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            warnings.warn(message, stacklevel=2)
+            self._warnings.warn(f"CGSMaskCallback skips {what} while this lasts: {type(error).__name__}: {error}")
 
 
 def _instances(trainer: Trainer) -> list[CGSMaskCallback]:

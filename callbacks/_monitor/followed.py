@@ -2,10 +2,18 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+
+from captum_cgs import Output
+from captum_cgs._runs import Samples
+
+from .candidates import plain_labels
 
 _TELLING = 0.8  # the sample at this quantile has what a fifth of its class have, and is no outlier
 
@@ -18,6 +26,17 @@ class Profile(NamedTuple):
     level: float  # its target, or without one its prediction
     error: float
     peaks: NDArray[np.float32]  # how far up and down each feature reaches
+
+
+def profiles_of(samples: Samples, outputs: Tensor, kind: Output, class_names: Sequence[str] | None) -> list[Profile]:
+    labels: Sequence[Hashable] | None = samples.label_names(kind, outputs.shape[1:], class_names)
+    if labels is None and kind.is_independent and samples.labels is not None:
+        labels = plain_labels(samples)
+    elif labels is None and kind.is_classifier and (logits := kind.logits(outputs)).shape[1] == 1:
+        labels = logits[:, 0].argmax(1).tolist()
+    values = outputs.double().reshape(len(samples), -1) if samples.label_values is None else samples.label_values
+    levels, errors = values.nanmean(1).tolist(), _errors(samples, outputs, kind, class_names).tolist()
+    return list(map(Profile, samples.keys, labels or [None] * len(samples), levels, errors, _peaks(samples).numpy()))
 
 
 def choose(profiles: Sequence[Profile], count: int, before: Sequence[str]) -> list[str]:
@@ -54,3 +73,32 @@ def _of_each_class(profiles: list[Profile], count: int, covered: Hashable) -> li
             member = members.pop(int(np.abs(peaks[members, peak] - own[peak]).argmin()))
             picks.append((turn, turn == 0 and label == covered, -gaps[peak], member))
     return [profiles[member] for *_, member in sorted(picks)[:count]]
+
+
+def _errors(samples: Samples, outputs: Tensor, kind: Output, class_names: Sequence[str] | None) -> Tensor:
+    """How wrong each prediction is. NaN where the labels do not tell."""
+    labels, truth, values = samples.labels, samples.label_values, outputs.double().reshape(len(samples), -1)
+    if isinstance(labels, list) and class_names is not None and set(labels) <= set(class_names):
+        labels = torch.tensor([list(class_names).index(label) for label in labels])
+    if kind.is_independent and truth is not None and truth.shape == values.shape:
+        return -torch.stack([1 - truth, truth], -1).mul(kind.logits(outputs).log_softmax(-1)).sum((1, 2))
+    if kind.is_classifier and isinstance(labels, Tensor):
+        with suppress(ValueError):
+            chosen = kind.chosen_classes(labels, tuple(outputs.shape))
+            return -kind.logits(outputs).log_softmax(-1).where(chosen, 0).sum((1, 2))
+    if kind.is_classifier or truth is None:
+        return torch.full((len(samples),), torch.nan)
+    if truth.shape != values.shape:  # as with quantiles
+        return (values.mean(1) - truth.nanmean(1)).abs()
+    if ((truth == 0) | (truth == 1)).all():  # the outputs may be logits
+        return ((1 - 2 * truth) * (values - 0.5)).mean(1)
+    return (values - truth).abs().nanmean(1)
+
+
+def _peaks(samples: Samples) -> Tensor:
+    """(samples, 2 * features): each feature's highest value, and the negative of its lowest."""
+    batch, peaks = samples.batch, []
+    for part, inputs, free in zip(batch.layout.parts, batch.inputs, batch.maskable, strict=True):
+        grid = part.to_grid(inputs.float().where(free, torch.nan))
+        peaks += [side.nan_to_num(-torch.inf).amax(2).nan_to_num(0, 0, 0).cpu() for side in (grid, -grid)]
+    return torch.cat(peaks, 1)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captum_cgs._runs import Found
 from captum_cgs.metrics import aup, aur, discreteness, entropy
 
-from .._explainer import Found
 from .shares import Shares
 
 VERSION = 2
@@ -43,9 +43,9 @@ class History:
                 f"The checkpoint holds CGSMaskCallback's state in version {state['version']}, and this release reads "
                 f"up to {VERSION}. Upgrade captum-cgs."
             )
-        fields = {name: value for name, value in state.items() if name != "version"}
+        fields = {name: value for name, value in deepcopy(state).items() if name != "version"}
         for name in ("recent", "memories"):
-            fields[name] = {key: value.cpu() for key, value in state[name].items()}
+            fields[name] = {key: value.cpu() for key, value in fields[name].items()}
         return cls(**fields)
 
     def follow(self, fingerprints: list[str], donors: list[str]) -> None:

@@ -13,95 +13,53 @@ from .._foreign import add_png, prefixed
 Table = Sequence[Sequence[str]]  # its first row is the header
 
 
-class Dashboard:
-    """Any logger. It gets pictures if it has the `log_image` of Weights & Biases' logger."""
-
-    def __init__(self, logger: Any) -> None:
-        self.logger = logger
-
-    @staticmethod
-    def of(logger: Any) -> "Dashboard":
-        return next((kind for name, kind in _KINDS.items() if is_kind(logger, name)), Dashboard)(logger)
-
-    @property
-    def takes_pictures(self) -> bool:
-        return self.takes_text or hasattr(self.logger, "log_image")
-
-    @property
-    def takes_text(self) -> bool:
-        return type(self) is not Dashboard
-
-    def scalars(self, values: dict[str, float], step: int) -> None:
-        self.logger.log_metrics(values, step)
-
-    def picture(self, tag: str, picture: Image, step: int) -> None:
-        self.logger.log_image(key=tag, images=[picture.convert("RGB")], step=step)
-
-    def text(self, tag: str, sentence: str, table: Table, step: int) -> None:
-        """Log a sentence, above a table that may be empty."""
-        raise NotImplementedError
+def takes_text(logger: Any) -> bool:
+    return is_kind(logger, "TensorBoardLogger", "MLFlowLogger", "CometLogger", "LitLogger", "WandbLogger")
 
 
-class _TensorBoard(Dashboard):
-    def picture(self, tag: str, picture: Image, step: int) -> None:
-        add_png(self.logger.experiment, prefixed(self.logger, tag), picture, step)
-
-    def text(self, tag: str, sentence: str, table: Table, step: int) -> None:
-        self.logger.experiment.add_text(prefixed(self.logger, tag), _markdown(sentence, table), step)
+def takes_pictures(logger: Any) -> bool:
+    return takes_text(logger) or hasattr(logger, "log_image")
 
 
-class _MLflow(Dashboard):
-    def scalars(self, values: dict[str, float], step: int) -> None:
-        super().scalars({self._key(tag): value for tag, value in values.items()}, step)
-
-    def picture(self, tag: str, picture: Image, step: int) -> None:
-        key = prefixed(self.logger, tag)
-        self.logger.experiment.log_image(self.logger.run_id, picture.convert("RGB"), key=key, step=step)
-
-    def text(self, tag: str, sentence: str, table: Table, step: int) -> None:
-        path = f"{prefixed(self.logger, tag)}/step-{step}.txt"
-        self.logger.experiment.log_text(self.logger.run_id, _plain(sentence, table), path)
-
-    @staticmethod
-    def _key(tag: str) -> str:
-        """MLflow's keys are paths in ASCII. Lightning drops other characters, which would merge features."""
-        start, share, name = tag.partition("/share/")
-        return start + share + re.sub(r"[^\w -]", lambda found: f"_{ord(found[0]):x}_", name, flags=re.ASCII)
+def log_scalars(logger: Any, scalars: dict[str, float], step: int) -> None:
+    if is_kind(logger, "MLFlowLogger"):
+        scalars = {_mlflow_key(tag): value for tag, value in scalars.items()}
+    logger.log_metrics(scalars, step)
 
 
-class _Comet(Dashboard):
-    def picture(self, tag: str, picture: Image, step: int) -> None:
-        self.logger.experiment.log_image(picture.convert("RGB"), name=prefixed(self.logger, tag), step=step)
-
-    def text(self, tag: str, sentence: str, table: Table, step: int) -> None:
-        self.logger.experiment.log_text(_plain(sentence, table), step, {"name": prefixed(self.logger, tag)})
-
-
-class _Lit(Dashboard):
-    def picture(self, tag: str, picture: Image, step: int) -> None:
-        self.logger.experiment[tag].append(import_module("litlogger").Image(picture.convert("RGB")), step=step)
-
-    def text(self, tag: str, sentence: str, table: Table, step: int) -> None:
-        self.logger.experiment[tag].append(import_module("litlogger").Text(_plain(sentence, table)), step=step)
+def log_picture(logger: Any, tag: str, picture: Image, step: int) -> None:
+    if is_kind(logger, "TensorBoardLogger"):
+        add_png(logger.experiment, prefixed(logger, tag), picture, step)
+    elif is_kind(logger, "MLFlowLogger"):
+        logger.experiment.log_image(logger.run_id, picture.convert("RGB"), key=prefixed(logger, tag), step=step)
+    elif is_kind(logger, "CometLogger"):
+        logger.experiment.log_image(picture.convert("RGB"), name=prefixed(logger, tag), step=step)
+    elif is_kind(logger, "LitLogger"):
+        logger.experiment[tag].append(import_module("litlogger").Image(picture.convert("RGB")), step=step)
+    else:  # Weights & Biases, and any logger that follows it
+        logger.log_image(key=tag, images=[picture.convert("RGB")], step=step)
 
 
-class _Wandb(Dashboard):
-    def text(self, tag: str, sentence: str, table: Table, step: int) -> None:
+def log_text(logger: Any, tag: str, sentence: str, table: Table, step: int) -> None:
+    """Log a sentence, above a table that may be empty."""
+    plain = "\n".join([sentence, *map("\t".join, table)])
+    if is_kind(logger, "TensorBoardLogger"):
+        logger.experiment.add_text(prefixed(logger, tag), _markdown(sentence, table), step)
+    elif is_kind(logger, "MLFlowLogger"):
+        logger.experiment.log_text(logger.run_id, plain, f"{prefixed(logger, tag)}/step-{step}.txt")
+    elif is_kind(logger, "CometLogger"):
+        logger.experiment.log_text(plain, step, {"name": prefixed(logger, tag)})
+    elif is_kind(logger, "LitLogger"):
+        logger.experiment[tag].append(import_module("litlogger").Text(plain), step=step)
+    else:
         header, *rows = table or [["text"], [sentence]]
-        self.logger.log_text(key=tag, columns=list(header), data=[list(row) for row in rows], step=step)
+        logger.log_text(key=tag, columns=list(header), data=[list(row) for row in rows], step=step)
 
 
-_KINDS = {
-    "TensorBoardLogger": _TensorBoard,
-    "MLFlowLogger": _MLflow,
-    "CometLogger": _Comet,
-    "LitLogger": _Lit,
-    "WandbLogger": _Wandb,
-}
-
-
-def _plain(sentence: str, table: Table) -> str:
-    return "\n".join([sentence, *map("\t".join, table)])
+def _mlflow_key(tag: str) -> str:
+    """MLflow's keys are paths in ASCII. Lightning drops other characters, which would merge features."""
+    start, share, name = tag.partition("/share/")
+    return start + share + re.sub(r"[^\w -]", lambda found: f"_{ord(found[0]):x}_", name, flags=re.ASCII)
 
 
 def _markdown(sentence: str, table: Table) -> str:

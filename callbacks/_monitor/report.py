@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import Any
 
 from PIL.Image import Image
 
+from captum_cgs import Explanation
 from captum_cgs._contents import table, wording
+from captum_cgs._runs import Found
 from captum_cgs.plots import _raster
 
-from .._explainer import Found
+from . import loggers
 from .history import History
-from .loggers import Dashboard
 from .shares import Shares
 
 _SCALARS = "top_share", "top_stretch_share", "perturbation_error", "discreteness", "area", "entropy"
@@ -25,6 +27,7 @@ class Report:
         self._prefix, self._history, self.step = prefix, history, step
         self.explanations = [each.explanation for each in found]
         self._names = self.explanations[0].feature_names
+        self._titles = list(map(_title, self.explanations))
         self._shares = Shares.of(self.explanations, [each.memory for each in found])
         self._on_masks = history.record(step, found, self._shares)
         self.alarm = self._shares.alarm(self._names)
@@ -37,25 +40,17 @@ class Report:
         chosen = {tag: shares[feature] for feature, tag in enumerate(tags) if feature in leading or tag in also}
         return {f"{self._prefix}/{name}": value for name, value in (self._on_masks | overall).items()} | chosen
 
-    def send_pictures(self, dashboard: Dashboard) -> None:
-        if dashboard.takes_pictures:
+    def send_pictures(self, logger: Any) -> None:
+        if loggers.takes_pictures(logger):
             for name, picture in self._pictures.items():
-                dashboard.picture(f"{self._prefix}/{name}", picture, self.step)
+                loggers.log_picture(logger, f"{self._prefix}/{name}", picture, self.step)
 
-    def send_texts(self, dashboard: Dashboard) -> None:
-        if not dashboard.takes_text:
-            return
-        for number, why in enumerate(self.explanations):
-            dashboard.text(f"{self._prefix}/strips/{number}", self._titles[number], table.strip_rows(why), self.step)
-        if self.alarm:
-            dashboard.text(f"{self._prefix}/alarm", self.alarm, [], self.step)
-
-    @cached_property
-    def _titles(self) -> list[str]:
-        return [
-            " ".join([f"Label: {why.label}."] * (why.label is not None) + wording.headline(why))
-            for why in self.explanations
-        ]
+    def send_texts(self, logger: Any) -> None:
+        if loggers.takes_text(logger):
+            for number, (why, title) in enumerate(zip(self.explanations, self._titles, strict=True)):
+                loggers.log_text(logger, f"{self._prefix}/strips/{number}", title, table.strip_rows(why), self.step)
+            if self.alarm:
+                loggers.log_text(logger, f"{self._prefix}/alarm", self.alarm, [], self.step)
 
     @cached_property
     def _pictures(self) -> dict[str, Image]:
@@ -71,6 +66,11 @@ class Report:
             pictures[f"mask/{number}"] = _raster.mask_picture(why)
             pictures[f"series/{number}"] = _raster.series_picture(why, title)
         return pictures
+
+
+def _title(why: Explanation) -> str:
+    label = [] if why.label is None else [f"Label: {why.label}."]
+    return " ".join(label + wording.headline(why))
 
 
 def possible_tags(prefix: str, names: Sequence[str], has_truth: bool) -> list[str]:

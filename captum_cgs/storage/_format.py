@@ -112,28 +112,20 @@ def to_table(explanations: Sequence[Explanation]) -> pa.Table:
 
 
 def from_table(table: pa.Table, version: int) -> list[Explanation]:
-    read = _fields_of_version_1 if version == 1 else _fields
-    return [_explanation(read(row), row["is_tuple"]) for row in table.to_pylist()]
+    return [_explanation(row, version) for row in table.to_pylist()]
 
 
-def _fields(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: column.unpacked(row[name]) for name, column in _FIELDS.items()}
-
-
-def _fields_of_version_1(row: dict[str, Any]) -> dict[str, Any]:
-    """What it did not measure keeps its empty default."""
-    fields = {name: column.unpacked(row[name]) for name, column in _FIELDS.items() if name in row}
-    baseline = "given" if any(tensor.any() for tensor in fields["baselines"]) else "zero"
-    return fields | {"baseline": baseline, "stored_summary": row["summary"]}
-
-
-def _explanation(fields: dict[str, Any], is_tuple: bool) -> Explanation:
+def _explanation(row: dict[str, Any], version: int) -> Explanation:
+    fields = {name: column.unpacked(row[name]) for name, column in _FIELDS.items() if name in row or version > 1}
+    if version == 1:  # what it did not measure keeps its empty default
+        fields["baseline"] = "given" if any(tensor.any() for tensor in fields["baselines"]) else "zero"
+        fields["stored_summary"] = row["summary"]
     layout = Layout.of_sample(fields["inputs"], fields["time_dims"])
     cells = torch.zeros(1, layout.cells, dtype=torch.bool)
     for strip in fields["strips"]:
         cells.numpy()[0, layout.first_cells[strip.feature] :][strip.start : strip.stop] = True
     pairs = zip(layout.unflatten(cells), fields["inputs"], strict=True)
     fields["mask"] = tuple(mask[0].to(mask_dtype(inputs)).contiguous() for mask, inputs in pairs)
-    if not is_tuple:
+    if not row["is_tuple"]:
         fields |= {name: fields[name][0] for name in ("mask", "inputs", "baselines")}
     return Explanation(**fields)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 VERSION = 2
-_KINDS: dict[str, Any] = {"settings": dict, "samples": int, "shard_size": int | None, "data": str, "weights": str}
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,10 @@ class Run:
     probes: dict[str, Probe]  # of the model's "outputs", and of an "objective" or a "search" of the user's own
     version: int = VERSION
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.settings, dict) and isinstance(self.samples, int)):
+            raise TypeError("a run needs settings and a number of samples")
+
     def to_json(self) -> bytes:
         return json.dumps(asdict(self)).encode()
 
@@ -45,20 +48,13 @@ class Run:
         try:
             fields = json.loads(text)
             if (version := fields["version"]) <= VERSION:
-                return cls._from_fields(_from_version_1(**fields) if version == 1 else fields)
+                fields = _from_version_1(**fields) if version == 1 else fields
+                return cls(**fields | {"probes": {name: Probe(**each) for name, each in fields["probes"].items()}})
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{source} has damaged metadata ({error!r:.120}). Delete it and run explain_dataset again."
             ) from None
         raise ValueError(f"{source} has format version {version}; this release reads {VERSION}. Upgrade captum-cgs.")
-
-    @classmethod
-    def _from_fields(cls, fields: dict[str, Any]) -> "Run":
-        for name, kind in _KINDS.items():
-            if not isinstance(fields[name], kind):
-                raise TypeError(f"{name} is {fields[name]!r}")
-        probes = {name: Probe(**probe) for name, probe in fields.pop("probes").items()}
-        return cls(probes=probes, **fields)
 
     def difference(self, other: "Run") -> str | None:
         """What `self` was written with that `other` lacks, as a phrase."""

@@ -27,28 +27,21 @@ class Shard:
     last_sample: int
 
     def read(self, run: Run) -> list[Explanation]:
-        with _opened(self.file) as shard:
-            text, table = _metadata(shard), shard.read(use_threads=False)
-        if difference := run.difference(_run_in(text, self.file)):
+        with _opened(self.file) as (found, parquet):
+            explanations = from_table(parquet.read(use_threads=False), found.version)
+        if difference := run.difference(found):
             raise ValueError(f"{self.file} has changed since it was loaded, when it had {difference}. Load it again.")
-        with _naming_damage(self.file):
-            return from_table(table, run.version)
+        return explanations
 
 
 def shard_file(folder: Location, number: int) -> Location:
     return folder / f"shard-{number:07d}.parquet"
 
 
-def write_shard(folder: Location, number: int, run: Run, explanations: Sequence[Explanation]) -> None:
+def write_shard(file: Location, run: Run, explanations: Sequence[Explanation]) -> None:
     table, content = to_table(explanations).replace_schema_metadata({_KEY: run.to_json()}), pa.BufferOutputStream()
     pq.write_table(table, content, compression="zstd", write_statistics=["sample"], write_page_checksum=True)
-    file = shard_file(folder, number)
-    try:
-        if not file.exists():
-            file.write(content.getvalue().to_pybytes())
-    except FileNotFoundError:
-        if not file.exists():  # otherwise the same run, started twice, has finished and cleared our draft away
-            raise
+    file.write(content.getvalue().to_pybytes())
 
 
 def find_shards(folder: Location) -> tuple[Run | None, dict[int, Shard]]:
@@ -56,39 +49,29 @@ def find_shards(folder: Location) -> tuple[Run | None, dict[int, Shard]]:
     first: Run | None = None
     shards: dict[int, Shard] = {}
     for number in sorted(int(match[1]) for match in map(_NAME.fullmatch, folder.names()) if match):
-        run, shard = _footer(shard_file(folder, number))
+        file = shard_file(folder, number)
+        with _opened(file) as (run, parquet):
+            samples = parquet.metadata.row_group(0).column(0).statistics
+            shard = Shard(file, parquet.metadata.num_rows, samples.min, samples.max)
         first, before = first or run, next(reversed(shards.values()), None)
         if before and (difference := run.difference(first)):
-            raise ValueError(f"{shard.file} is from another run than {before.file}, with {difference}. Move one.")
+            raise ValueError(f"{file} is from another run than {before.file}, with {difference}. Move one.")
         if before and before.last_sample >= shard.first_sample:
-            raise ValueError(f"{shard.file} does not follow on {before.file}: one was copied or renamed. Move it.")
+            raise ValueError(f"{file} does not follow on {before.file}: one was copied or renamed. Move it.")
         shards[number] = shard
     return first, shards
 
 
-def _footer(file: Location) -> tuple[Run, Shard]:
-    with _opened(file) as shard:
-        text = _metadata(shard)
-    run = _run_in(text, file)
-    with _naming_damage(file):
-        samples = shard.metadata.row_group(0).column(0).statistics
-        return run, Shard(file, shard.metadata.num_rows, samples.min, samples.max)
-
-
-def _metadata(shard: pq.ParquetFile) -> bytes | None:
-    return (shard.metadata.metadata or {}).get(_KEY)
-
-
-def _run_in(text: bytes | None, file: Location) -> Run:
-    if text is None:
-        raise ValueError(f"{file} was not written by explain_dataset, or another tool has rewritten it. Move it.")
-    return Run.from_json(text, file)
-
-
 @contextmanager
-def _opened(file: Location) -> Iterator[pq.ParquetFile]:
-    with file.fs.open(file.path, "rb") as stream, _naming_damage(file):
-        yield pq.ParquetFile(stream, page_checksum_verification=True)
+def _opened(file: Location) -> Iterator[tuple[Run, pq.ParquetFile]]:
+    with file.fs.open(file.path, "rb") as stream:
+        with _naming_damage(file):
+            parquet = pq.ParquetFile(stream, page_checksum_verification=True)
+        if _KEY not in (metadata := parquet.metadata.metadata or {}):
+            raise ValueError(f"{file} was not written by explain_dataset, or another tool has rewritten it. Move it.")
+        run = Run.from_json(metadata[_KEY], file)
+        with _naming_damage(file):
+            yield run, parquet
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Strips as a flat table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from captum_cgs._contents.explanation import numbered
+from captum_cgs._inputs.times import Times, checked_times
 from captum_cgs._results.explanation import Explanation
 from captum_cgs.storage._files import Location
 
@@ -41,9 +41,9 @@ def strip_table(explanations: Iterable[Explanation], times: Any = None) -> pa.Ta
     """
     rows: list[dict[str, Any]] = []
     for sample, why in numbered(explanations):
-        series = _times_by_feature(times, sample, why)
+        by_part = _stamps_by_part(times, sample, why)
         for place, strip in enumerate(why.strips + why.against):
-            stamps = series[strip.feature]
+            stamps = by_part[why.layout.part_of_feature[strip.feature]]
             start, end = (None if stamps is None else stamps[step] for step in (strip.start, strip.stop - 1))
             values = sample, why.label, strip.name, start, end, strip.length, strip.effect, strip.contribution
             rows.append(dict(zip(_COLUMNS, (*values, place >= len(why.strips), why.target, strip.start), strict=True)))
@@ -83,30 +83,19 @@ def _inert(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.and_not(formula, number), pc.binary_join_element_wise("'", texts, ""), texts)
 
 
-def _times_by_feature(times: Any, sample: int, why: Explanation) -> Sequence[NDArray[Any] | None]:
-    parts = why.layout.parts
+def _stamps_by_part(times: Any, sample: int, why: Explanation) -> Times:
     if times is None:
-        given = why.times or tuple(np.arange(part.steps) for part in parts)
-    else:
-        given = times if isinstance(why.inputs, tuple) else (times,)
-    if not isinstance(given, tuple) or len(given) != len(parts):
-        raise ValueError(
-            f"times is of type {type(times).__name__}, but the inputs are a tuple of {len(parts)}; "
-            "expected a tuple with time stamps for each tensor, or None for static values."
-        )
-    by_part = [None if each is None else _stamps(each, sample, p.steps) for each, p in zip(given, parts, strict=True)]
-    return [stamps for stamps, part in zip(by_part, parts, strict=True) for _ in range(part.features)]
+        return why.times or tuple(np.arange(part.steps) for part in why.layout.parts)
+    if isinstance(times, tuple) and isinstance(why.inputs, tuple):
+        return checked_times(tuple(_row_of(each, sample) for each in times), why.layout, 1)[0]
+    return checked_times(_row_of(times, sample), why.layout, 1)[0]
 
 
-def _stamps(times: Any, sample: int, steps: int) -> NDArray[Any]:
-    by_position = getattr(times, "iloc", times)  # pandas would look up labels
-    if len(times) and np.ndim(by_position[0]):
-        if sample >= len(times):
-            raise ValueError(f"times has {len(times)} rows, so none for sample {sample}; expected one for each sample.")
-        times = by_position[sample]
-    stamps = np.asarray(times)
-    if stamps.shape != (steps,):
-        raise ValueError(
-            f"times has shape {stamps.shape} for sample {sample}; expected a stamp for each of {steps} steps."
-        )
-    return stamps
+def _row_of(times: Any, sample: int) -> Any:
+    """The sample's own stamps, if there is a row for each sample."""
+    rows = getattr(times, "iloc", times)  # pandas would look up labels
+    if times is None or not len(times) or not np.ndim(rows[0]):
+        return times
+    if sample >= len(times):
+        raise ValueError(f"times has {len(times)} rows, so none for sample {sample}; expected one for each sample.")
+    return rows[sample]

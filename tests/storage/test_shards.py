@@ -17,10 +17,9 @@ import torch
 
 from captum_cgs import CGSMaskAttribution, Explanation, Output, Strip, Summary
 from captum_cgs.storage import load_explanations, strip_table
-from captum_cgs.storage._claims import Claim
 from captum_cgs.storage._files import Location
+from captum_cgs.storage._folder import Folder
 from captum_cgs.storage._run import Run
-from captum_cgs.storage._shards import write_shard
 
 VERSION_1 = Path(__file__).parent / "version_1"
 NAMES = "=1+1", '007, "NA"\n$x$', "température 温度"
@@ -33,7 +32,7 @@ def found():
 
 def store(folder, explanations, weights=""):
     numbered = [dataclasses.replace(why, sample=number) for number, why in enumerate(explanations)]
-    write_shard(Location.checked("folder", folder), 0, Run({}, len(numbered), None, "", weights, {}), numbered)
+    Folder(folder).write(0, Run({}, len(numbered), None, "", weights, {}), numbered)
     return folder / "shard-0000000.parquet"
 
 
@@ -202,7 +201,7 @@ def test_of_two_runs_that_claim_at_the_same_moment_one_wins(tmp_path, monkeypatc
 
     monkeypatch.setattr(Location, "write", write_together)
     with ThreadPoolExecutor(2) as pool:
-        tries = [pool.submit(Claim(folder).stake, Run({}, 1, None, "", weights, {})) for weights in "ab"]
+        tries = [pool.submit(Folder(str(folder)).claim, Run({}, 1, None, "", weights, {})) for weights in "ab"]
     (error,) = [each.exception() for each in tries if each.exception()]
     assert "is taken by a run with another model" in str(error)
     assert len(folder.names()) == 1

@@ -52,8 +52,8 @@ def test_the_table_has_a_row_for_each_strip_for_and_against(found):
         (HOURS, dt.datetime(2026, 1, 1, 10), dt.datetime(2026, 1, 1, 19)),
         (
             pd.Series(pd.date_range("2026-01-01", periods=40, tz="Asia/Tokyo"), index=range(100, 140)),
-            pd.Timestamp("2026-01-11", tz="Asia/Tokyo"),
-            pd.Timestamp("2026-01-20", tz="Asia/Tokyo"),
+            dt.datetime(2026, 1, 11),
+            dt.datetime(2026, 1, 20),
         ),
         ([f"day {i}" for i in range(40)], "day 10", "day 19"),
     ],

@@ -15,6 +15,7 @@ from lightning.pytorch.cli import LightningCLI
 from torch.utils.data import DataLoader
 from training import Events, Model, Steps, assert_planted_masks, callback, followed, loader, trainer
 
+from captum_cgs.baselines import Background
 from captum_cgs.callbacks import CGSMaskCallback
 
 SCALARS = ["discreteness", "entropy", "averaged_entropy", "perturbation_error", "area", "rows", "seconds"]
@@ -171,6 +172,27 @@ def test_a_shared_matrix_as_long_as_num_samples(tmp_path):
     )
     trainer(tmp_path, watcher).validate(Model(), loader(), verbose=False)
     assert_planted_masks(tmp_path, 1)
+
+
+def test_a_model_that_packs_sorted_lengths(tmp_path):
+    def packing(module, x, lengths):
+        torch.nn.utils.rnn.pack_padded_sequence(x.mT, lengths, batch_first=True)
+        return module(x)
+
+    watcher = callback(batch_to_inputs={"inputs": 0, "additional_forward_args": 1, "labels": 2}, forward_func=packing)
+    batches = DataLoader([(X, torch.tensor([40, 30, 25, 22]), Y.flip(0))], None)
+    trainer(tmp_path, watcher).validate(Model(), batches, verbose=False)
+    assert_planted_masks(tmp_path, 1)
+
+
+def test_each_batch_keeps_a_background_of_its_own(tmp_path):
+    def reader(batch):
+        return {"inputs": batch[0], "baselines": Background(batch[0].mean().expand(2, 3, 40) - batch[1])}
+
+    watcher = callback(batch_to_inputs=reader)
+    trainer(tmp_path, watcher).validate(Model(), DataLoader([(X[:2], 1), (X[2:], 2)], None), verbose=False)
+    for why in watcher.explanations:
+        torch.testing.assert_close(why.reference_prediction, Model().eval()(why.baselines[None].clone())[0])
 
 
 def test_true_masks_give_aup_and_aur(tmp_path):

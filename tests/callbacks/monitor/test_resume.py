@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
 from training import Events, Model, callback, followed, loader, trainer
 
+from captum_cgs._runs import fingerprint
 from captum_cgs.callbacks import CGSMaskCallback
-from captum_cgs.callbacks._fingerprints import fingerprint
 
 # Written by 0.1.0 after two epochs of `Model` on `loader(20, 2, shuffle=True)`, with the callbacks of the test below.
 RELEASED = Path(__file__).with_name("release-0.1.0.ckpt")

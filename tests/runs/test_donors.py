@@ -3,9 +3,7 @@
 import planted
 import torch
 
-from captum_cgs.callbacks._donors import Donors
-from captum_cgs.callbacks._fingerprints import sample_keys
-from captum_cgs.callbacks._samples import Samples
+from captum_cgs._runs import Donors, Samples
 
 
 def read(x, **more):
@@ -17,28 +15,28 @@ def chosen(*shares, wanted=()):
     for pool, batches in zip(pools, shares, strict=True):
         for samples in batches:
             pool.offer(samples)
-    return Donors.chosen(pools)
+    return pools[0].chosen(pools)
 
 
 def test_order_batches_and_processes_do_not_change_the_choice():
     x = planted.series(300)
     one = chosen([read(part) for part in x.split(64)])
     two = chosen([read(part) for part in x.flip(0)[:151].split(7)], [read(x[:150])])
-    assert one.keys == two.keys
+    assert list(one.pool) == list(two.pool)
     (data,) = one.background(read(x).batch.layout).data
-    assert torch.equal(data, x[[sample_keys(read(x).batch).index(key) for key in one.keys]])
+    assert torch.equal(data, x[[read(x).keys.index(key) for key in one.pool]].double())
     assert len(data) == 16
 
 
 def test_an_earlier_choice_survives_more_data():
     x = planted.series(900)
-    before = chosen([read(x[:40])]).keys
-    assert chosen([read(x)], wanted=before).keys == before != chosen([read(x)]).keys
+    before = list(chosen([read(x[:40])]).pool)
+    assert list(chosen([read(x)], wanted=before).pool) == before != list(chosen([read(x)]).pool)
 
 
 def test_padding_changes_no_fingerprint():
     x = planted.series(2)
-    assert sample_keys(read(x).batch) == sample_keys(read(torch.nn.functional.pad(x, (0, 9))).batch)
+    assert read(x).keys == read(torch.nn.functional.pad(x, (0, 9))).keys
 
 
 def test_padding_is_never_donated_and_codes_stay_codes():
@@ -55,7 +53,7 @@ def test_padding_is_never_donated_and_codes_stay_codes():
 def test_a_few_donors_are_near_the_mean():
     levels = torch.linspace(-2, 2, 24)[:, None, None].expand(-1, 3, 40)
     (donors := Donors(draws=3)).offer(samples := read(levels))
-    assert Donors.chosen([donors]).background(samples.batch.layout).data[0].mean().abs() < 0.1
+    assert donors.chosen([donors]).background(samples.batch.layout).data[0].mean().abs() < 0.1
 
 
 def test_too_few_samples_are_no_background():

@@ -1,5 +1,6 @@
-"""Cut a loader into numbered parts that are the same in every process and every run."""
+"""Cut a loader into numbered batches that are the same in every process and every run."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -24,8 +25,8 @@ def sampled_indices(loader: Any, seed: int) -> set[int]:
         return set(map(int, loader.sampler))
 
 
-class Parts:
-    """A loader with `indices` is batched anew, in their order, and a process loads only its own parts.
+class Batches:
+    """A loader with `indices` is batched anew, in their order, and a process loads only its own batches.
 
     Any other loader keeps its batches, and each process reads through all of them.
     """
@@ -35,11 +36,11 @@ class Parts:
         self.size: int | None = (size or min(loader.batch_size, MAX_SIZE)) if self._indices else None
         self.data_set_size = len(loader.dataset) if self._indices else None
 
-    def batches(self, wanted: Callable[[int], bool]) -> Iterator[tuple[int, Any]]:
+    def load(self, wanted: Callable[[int], bool]) -> Iterator[tuple[int, Any]]:
         loader, size = self._loader, self.size
         if size is None:
             return ((number, batch) for number, batch in enumerate(loader) if wanted(number))
-        numbers = list(filter(wanted, range(-(-len(self._indices) // size))))
+        numbers = list(filter(wanted, range(math.ceil(len(self._indices) / size))))
         own = data.DataLoader(
             loader.dataset,
             batch_sampler=[self._indices[number * size : (number + 1) * size] for number in numbers],
@@ -47,7 +48,7 @@ class Parts:
         )
         return zip(numbers, own, strict=True)
 
-    def sample_numbers(self, first: int, count: int) -> Sequence[int]:
+    def indices(self, first: int, count: int) -> Sequence[int]:
         """The indices in the data set of the samples at these places; in a stream, the places themselves."""
         return self._indices[first : first + count] if self.size else range(first, first + count)
 

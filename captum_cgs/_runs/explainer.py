@@ -1,0 +1,152 @@
+"""The settings of a run over a loader, and the calls of its model that they describe."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from captum_cgs._engine.explain import explain_batch
+from captum_cgs._engine.settings import Settings
+from captum_cgs._inputs import checks
+from captum_cgs._inputs.batch import Baselines
+from captum_cgs._inputs.names import FeatureNames, Units, checked_units
+from captum_cgs._model.black_box import BlackBox
+from captum_cgs._model.errors import NonFiniteOutputError
+from captum_cgs._model.probe import checked_predictions
+from captum_cgs._model.state import EvalMode, kept_random_state
+from captum_cgs._objectives.output import Output
+from captum_cgs._objectives.settle import settled_output
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._runs.donors import Donors
+from captum_cgs._runs.reader import Key, Reader, part_of
+from captum_cgs._runs.samples import Samples
+
+_SETTLING_SAMPLES = 8
+
+
+class Found(NamedTuple):
+    explanation: Explanation
+    memory: Tensor
+    true_cells: Tensor | None
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """`CGSMaskCallback` describes the settings. The last three fields come from the run."""
+
+    settings: Settings
+    baselines: Baselines
+    feature_names: FeatureNames
+    class_names: Sequence[str] | None
+    output_name: str
+    times: Any
+    units: Units
+    batch_to_inputs: Reader
+    forward_func: Callable[..., Any] | str | None
+    output_key: Key | None
+    rows_per_call: int | None
+    model: Any = None
+    autocast: Callable[[], AbstractContextManager[Any]] = nullcontext
+    donors: Donors | None = None  # the baseline of samples that come without one
+
+    @classmethod
+    def checked(cls, arguments: Mapping[str, Any]) -> "Explainer":
+        """Pick the fields, and those of `Settings`, from the arguments of a public call."""
+        settings = Settings.checked(**{field.name: arguments[field.name] for field in fields(Settings)})
+        own = {field.name: arguments[field.name] for field in fields(cls) if field.name in arguments}
+        if own["rows_per_call"] is not None:
+            own["rows_per_call"] = checks.whole_number("rows_per_call", own["rows_per_call"])
+        return cls(settings, **own)
+
+    def with_settings(self, **changes: Any) -> "Explainer":
+        return replace(self, settings=replace(self.settings, **changes))
+
+    def read(self, batch: Any) -> Samples:
+        with kept_random_state([]):
+            return Samples.read(batch, self.batch_to_inputs, self.settings.time_dim, self.baselines, self.times)
+
+    def with_baselines(self, samples: Samples) -> Samples:
+        """Before the donors are chosen, the samples stand in for them: zero may be no valid input."""
+        if samples.has_baselines:
+            return samples
+        if (donors := self.donors) is None:
+            donors = Donors(draws=1)  # a small pool will do
+            donors.offer(samples)
+        return samples.with_baselines(donors.background(samples.batch.layout))
+
+    def output_kind(self, samples: Samples) -> Output:
+        """Try the model on a few of `samples`, so that all the batches of a run can share one kind of output."""
+        some, settings = self.with_baselines(samples.oddest(_SETTLING_SAMPLES)), self.settings
+        with self.calling(some) as box:
+            try:
+                predictions = checked_predictions(box, None)
+            except (NotImplementedError, TypeError) as error:
+                called = "forward_func" if self.forward_func else type(self.model).__name__
+                raise TypeError(
+                    f"Calling {called} on the inputs failed: {error}\n"
+                    'Set forward_func="net" to call a method or submodule, and output_key=0 or "logits" to pick from '
+                    'its output. More arguments go in batch_to_inputs, under "additional_forward_args".'
+                ) from error
+            clues: dict[str, Any] = {"target": some.target, "labels": some.labels, "class_names": self.class_names}
+            return settled_output(box, predictions, settings.output, objective=settings.objective, **clues)[0]
+
+    def predict(self, samples: Samples, *, allow_nan: bool = False) -> Tensor:
+        with self.calling(samples) as box:
+            try:
+                return checked_predictions(box, max_evals=1).outputs
+            except NonFiniteOutputError:
+                if not allow_nan:
+                    raise
+                return box.predict(torch.arange(len(samples)))
+
+    def explain(self, samples: Samples, memories: Sequence[Tensor | None] | None = None) -> list[Found]:
+        samples = self.with_baselines(samples)
+        batch, classes = samples.batch, self.class_names
+        names = batch.layout.checked_names(self.feature_names)
+        units, output_unit = checked_units(self.units, names, self.output_name)
+        captions: dict[str, Any] = {"units": units, "output_name": self.output_name, "output_unit": output_unit}
+        with self.calling(samples) as box:
+            results = explain_batch(
+                box.forward_func,
+                self.settings,
+                batch,
+                samples.target,
+                None,
+                False,
+                class_names=classes,
+                memories=memories,
+                labels=samples.labels,
+                rows_per_call=self.rows_per_call,
+            )
+        explanations = [result.explanation(batch, names, classes) for result in results]
+        labels = samples.label_names(results[0].measured.output, explanations[0].prediction.shape, classes)
+        return [
+            Found(
+                replace(why, label=labels[row] if labels else None, times=samples.times[row], **captions),
+                results[row].memory,
+                None if samples.true_cells is None else samples.true_cells[row],
+            )
+            for row, why in enumerate(explanations)
+        ]
+
+    @contextmanager
+    def calling(self, samples: Samples) -> Iterator[BlackBox]:
+        """The function to explain, in eval mode and at the run's precision."""
+        function = self.model
+        if callable(self.forward_func):
+            function = partial(self.forward_func, self.model)
+        elif self.forward_func is not None:
+            function = part_of(self.model, self.forward_func, "forward_func")
+
+        def forward(*args: Any) -> Any:
+            with self.autocast():  # Lightning runs hooks outside its own
+                output = function(*args)
+            return output if self.output_key is None else part_of(output, self.output_key, "output_key")
+
+        devices = [inputs.device for inputs in samples.batch.inputs]
+        with torch.no_grad(), kept_random_state(devices), EvalMode() as eval_mode, eval_mode.discovering(self.model):
+            yield BlackBox(forward, samples.batch, None, self.rows_per_call)
