@@ -1,6 +1,6 @@
 """The module and the writer that `explain_dataset` gives to `trainer.predict`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +46,7 @@ class Predictor(LightningModule):
                 "Have it return early once they are built, as Lightning asks."
             )
 
-    def predict_dataloader(self) -> "_Steps":
+    def predict_dataloader(self) -> range:
         trainer, seed = self.trainer, self.explainer.settings.seed
         for module in self.held:  # a LightningModule of the other namespace has not heard of the move
             module.to(self.device)
@@ -66,19 +66,23 @@ class Predictor(LightningModule):
             raise ValueError(f"A process cannot see {proof}; expected a folder that all processes and nodes share.")
         self.run = earlier or run
         missing = [entry.number for entry in inventory.entries if entry.number not in done]
-        return _Steps(batches, set(missing[trainer.global_rank :: trainer.world_size]))
+        own = set(missing[trainer.global_rank :: trainer.world_size])
+        self._own_batches = batches.load(own.__contains__)
+        return range(len(own))  # Lightning only counts the batches, as it would move them without the model's hooks
 
-    def predict_step(self, step: "_Step") -> list[Explanation]:
-        samples, indices = self._inventory.read_again(step.number, step.batch)
+    def predict_step(self, step: int) -> tuple[int, list[Explanation]]:
+        number, batch = next(self._own_batches)
+        samples, indices = self._inventory.read_again(number, batch)
         try:
             found = [each.explanation for each in self.explainer.explain(samples)]
         except UnfitModelError as error:
             raise UnfitModelError(f"In the batch of the data set's samples {list(indices)!r:.200}: {error}") from None
         if not samples.has_baselines:
             found = [replace(why, draws=tuple(self._inventory.draws[row] for row in why.draws)) for why in found]
-        return [replace(why, sample=index) for why, index in zip(found, indices, strict=True)]
+        return number, [replace(why, sample=index) for why, index in zip(found, indices, strict=True)]
 
     def teardown(self, stage: str) -> None:
+        self._own_batches = iter(())  # ends the loader's workers
         self.trainer.strategy.barrier()  # no process returns before all shards are there
 
     def on_predict_model_eval(self) -> None:
@@ -101,25 +105,6 @@ class Predictor(LightningModule):
 
 
 class ShardWriter(BasePredictionWriter):
-    def write_on_batch_end(
-        self, trainer: Trainer, module: Any, explanations: Any, indices: Any, step: Any, *_: Any
-    ) -> None:
-        module.folder.write(step.number, module.run, explanations)
-
-
-class _Step:
-    """Opaque to Lightning, which would move the batch without the model's hooks."""
-
-    def __init__(self, number: int, batch: Any) -> None:
-        self.number, self.batch = number, batch
-
-
-class _Steps:
-    def __init__(self, batches: Batches, numbers: set[int]) -> None:
-        self._batches, self._numbers = batches, numbers
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def __iter__(self) -> Iterator[_Step]:
-        return (_Step(number, batch) for number, batch in self._batches.load(self._numbers.__contains__))
+    def write_on_batch_end(self, trainer: Trainer, module: Any, prediction: Any, *_: Any) -> None:
+        number, explanations = prediction
+        module.folder.write(number, module.run, explanations)

@@ -80,7 +80,7 @@ def explain_dataset(
     given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
     others = given.pop("callbacks", None) or []
     with kept_random_state([]), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.filterwarnings("ignore", ".*`_Steps`")  # Lightning finds no indices in them, and perhaps no step
+        warnings.filterwarnings("ignore", ".*`range`")  # Lightning finds no indices in our steps, and perhaps no step
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
         stack.enter_context(lent(module, trainer))
         stack.callback(output_folder.drop_claim)
