@@ -22,6 +22,3 @@ else:
 def is_kind(value: object, *names: str) -> bool:
     """`isinstance` by the names of classes, which holds in either namespace."""
     return any(kind.__name__ in names for kind in type(value).__mro__)
-
-
-__all__ = ["EitherCallback", "is_kind"]

@@ -1,6 +1,7 @@
 """The private names of Lightning and TensorBoard that the callbacks use, each with its reason."""
 
 import io
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -30,7 +31,7 @@ def prefixed(logger: Any, tag: str) -> str:
 def add_png(writer: Any, tag: str, picture: Image.Image, step: int) -> None:
     """`SummaryWriter.add_image` takes three times as long, over conversions and the tightest compression."""
     png = io.BytesIO()
-    picture.save(png, "PNG", compress_level=1)
+    picture.save(png, "PNG", compress_type=zlib.Z_RLE)
     image = Summary.Image(height=picture.height, width=picture.width, colorspace=3, encoded_image_string=png.getvalue())
     writer._get_file_writer().add_summary(Summary(value=[Summary.Value(tag=tag, image=image)]), step)
 

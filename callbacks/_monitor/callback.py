@@ -156,10 +156,10 @@ class CGSMaskCallback(EitherCallback):
             self._warnings.warn("CGSMaskCallback explains validation samples, but this run has no validation.")
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        self._monitors.publish(trainer, {})
+        self._monitors.publish(trainer, {})  # the weights have moved on from the last values
         # With several optimisers or accumulated gradients, a batch moves the step by other than 1.
         last, self._last_step = self._last_step, trainer.global_step
-        if self.every_n_steps is None or last // self.every_n_steps == trainer.global_step // self.every_n_steps:
+        if self.every_n_steps is None or not _passes(self.every_n_steps, last, trainer.global_step):
             return
         if not self._watching(trainer).has_seen_all and trainer.enable_validation:
             peek(trainer, pl_module, self.dataloader_idx, lambda batch: self._take(trainer, batch))
@@ -193,8 +193,8 @@ class CGSMaskCallback(EitherCallback):
         if self.every_n_steps is not None:  # monitors look after validation, and need a value of these weights
             return self._monitors.are_waiting
         last, self._last_epoch = self._last_epoch, trainer.current_epoch + 1
-        every = self.every_n_epochs
-        return self._last_epoch % every == 0 or self._last_epoch // every > last // every
+        # An epoch may hold several validations, or none.
+        return self._last_epoch % self.every_n_epochs == 0 or _passes(self.every_n_epochs, last, self._last_epoch)
 
     def _watching(self, trainer: Trainer) -> Watch:
         """Made on first use, which is after a checkpoint's state has been loaded."""
@@ -236,6 +236,11 @@ class CGSMaskCallback(EitherCallback):
             yield
         except Exception as error:  # whatever went wrong, training matters more
             self._warnings.warn(f"CGSMaskCallback skips {what} while this lasts: {type(error).__name__}: {error}")
+
+
+def _passes(every: int, before: int, now: int) -> bool:
+    """Whether a count has reached another multiple of `every`."""
+    return now // every > before // every
 
 
 def _instances(trainer: Trainer) -> list[CGSMaskCallback]:

@@ -43,15 +43,16 @@ def choose(profiles: Sequence[Profile], count: int, before: Sequence[str]) -> li
     """The fingerprints to follow. Those from `before` keep their order, and new ones fill up."""
     by_key = {each.key: each for each in sorted(profiles, key=lambda each: each.key)}
     judged = [each for each in by_key.values() if not math.isnan(each.error)]
-    worst = [max(judged, key=lambda each: each.error)] if judged and min(count, len(by_key)) > 1 else []
-    others = [each for each in by_key.values() if not worst or each is not worst[0]]
-    room = count - len(worst)
+    worst = max(judged, key=lambda each: each.error) if judged and min(count, len(by_key)) > 1 else None
+    others = [each for each in by_key.values() if each is not worst]
+    room = min(count - (worst is not None), len(others))
     if all(each.label is not None for each in others):
-        covering = _of_each_class(others, room, covered=worst[0].label if worst else None)
+        chosen = _of_each_class(others, room, covered=worst.label if worst else None)
     else:
         ranked = sorted(others, key=lambda each: each.level)
-        covering = [ranked[round(place)] for place in np.linspace(len(ranked) - 1, 0, min(room, len(ranked)))][::-1]
-    keys = [*(key for key in before if key in by_key), *(each.key for each in covering + worst)]
+        places = np.linspace(len(ranked) - 1, 0, room)[::-1]  # a single one is the highest
+        chosen = [ranked[round(place)] for place in places]
+    keys = [key for key in before if key in by_key] + [each.key for each in (*chosen, worst) if each]
     return list(dict.fromkeys(keys))[:count]
 
 

@@ -37,6 +37,8 @@ class Monitors:
 
     def publish(self, trainer: Trainer, scalars: Mapping[str, float]) -> None:
         """Make `scalars` the current values. `module.log` would be refused in some hooks, and log them twice."""
+        if not (scalars or self._callbacks):
+            return
         self.release()
         metrics = trainer.callback_metrics
         metrics.update({tag: torch.tensor(value) for tag, value in scalars.items()})

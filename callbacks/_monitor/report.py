@@ -75,7 +75,7 @@ def _title(why: Explanation) -> str:
 
 def possible_tags(prefix: str, names: Sequence[str], has_truth: bool) -> list[str]:
     """Those of all the scalars that a run may log."""
-    scalars = [*_SCALARS, *_SCALARS_ON_THE_RUN, *["aup", "aur"] * has_truth]
+    scalars = _SCALARS + _SCALARS_ON_THE_RUN + (("aup", "aur") if has_truth else ())
     return [f"{prefix}/{name}" for name in scalars] + _share_tags(prefix, names)
 
 
@@ -83,7 +83,5 @@ def _share_tags(prefix: str, names: Sequence[str]) -> list[str]:
     """Features that share a name get their number too."""
     lines = [" ".join(name.split()) for name in names]
     counts = Counter(lines)
-    return [
-        f"{prefix}/share/{name if name and counts[name] == 1 else f'{name} {number}'.strip()}"
-        for number, name in enumerate(lines)
-    ]
+    unique = [name if name and counts[name] == 1 else f"{name} {number}".strip() for number, name in enumerate(lines)]
+    return [f"{prefix}/share/{name}" for name in unique]

@@ -37,7 +37,7 @@ class Watch:
     def try_settings(self, samples: Samples) -> None:
         """Raise now whatever a wrong setting would raise later."""
         explainer = self._capped(len(samples))
-        samples = explainer.with_baselines(samples)
+        samples = explainer.with_baselines(samples).oddest(self._count)
         with suppress(NonFiniteOutputError):
             kind = explainer.output_kind(samples)
             explainer.with_settings(output=kind, max_evals=_TRIAL_ROWS).explain(samples.oddest(1))
