@@ -56,7 +56,7 @@ def explain_batch(
     with torch.no_grad(), kept_random_state(devices, settings.seed), EvalMode() as eval_mode:
         with eval_mode.discovering(forward_func):
             predictions = checked_predictions(box, settings.max_evals)
-        output, predictions = settled_output(
+        output = settled_output(
             box,
             predictions,
             settings.output,

@@ -70,6 +70,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.inputs[0])
 
+    def fully_masked(self) -> tuple[Tensor, ...]:
+        """With every maskable cell replaced. A Background gives a draw, as its mean may be no valid input."""
+        parts = zip(self.maskable, self.baselines.values, self.baselines.drawn, self.inputs, strict=True)
+        return tuple(torch.where(free, values if drawn is None else drawn[0], x) for free, values, drawn, x in parts)
+
     def as_cells(self, name: str, masks: object) -> Tensor:
         """Masks like the inputs as (samples, cells) booleans on the CPU."""
         pairs = zip(_one_for_each(name, masks, len(self.inputs)), self.inputs, strict=True)

@@ -39,7 +39,8 @@ def checked_target(target: Any, samples: int) -> Any:
 
 def selected_outputs(target: Any, shape: tuple[int, ...], class_axis: int) -> NDArray[np.int64]:
     """For each sample, the flat indices of the outputs that `target` selects from a batch of `shape`."""
-    indices = torch.arange(prod(shape[1:])).reshape(shape[1:] or (1,)).expand(shape[0], *(shape[1:] or (1,)))
+    each = shape[1:] or (1,)
+    indices = torch.arange(prod(each)).reshape(each).expand(shape[0], *each)
     try:
         if isinstance(target, Tensor):
             if target.shape != indices.select(class_axis, 0).shape:
@@ -48,15 +49,19 @@ def selected_outputs(target: Any, shape: tuple[int, ...], class_axis: int) -> ND
         else:
             selected = select_targets(indices, target)
     except (AssertionError, IndexError, RuntimeError, TypeError) as error:
-        shown = f"a tensor of shape {tuple(target.shape)}" if isinstance(target, Tensor) else f"{target!r:.80}"
-        if prod(shape[1:]) == 1:
+        if prod(each) == 1:
             remedy = 'Leave target out, or for a binary classifier pass objective="cross_entropy" and labels 0 or 1.'
         else:
             remedy = (
                 f"Expected indices below {shape[1:]}, one for each axis after the batch: "
                 "an integer or a tuple for all samples, or a list with one for each sample."
             )
-        raise ValueError(f"target is {shown}, but the model's output has shape {shape}. {remedy}") from error
+        raise ValueError(f"{target_mismatch(target, shape)}. {remedy}") from error
     if selected.numel() == 0:
         raise ValueError(f"target is {target!r:.80}, which selects nothing from an output of shape {shape}.")
     return selected.reshape(shape[0], -1).numpy()
+
+
+def target_mismatch(target: Any, shape: tuple[int, ...]) -> str:
+    shown = f"a tensor of shape {tuple(target.shape)}" if isinstance(target, Tensor) else f"{target!r:.80}"
+    return f"target is {shown}, but the model's output has shape {shape}"

@@ -27,6 +27,7 @@ class BlackBox:
         whole_batches: Whether each call must hold one row of every sample, in order. Missing rows are then filled
             in, and counted, so ask for the same number of rows for all samples at once.
         rows: How many rows of each sample the model has answered.
+        may_squeeze: Whether the output for a single row may lack the batch axis.
         check_large_call: Given a sample and its output from the first large call, to which its row is added.
     """
 
@@ -61,14 +62,9 @@ class BlackBox:
         """
         if self.whole_batches:
             return self._in_whole_batches(inputs, samples)
-        if self.check_large_call and (size := self._call_size(len(samples))) >= _LARGE_CALL:
+        if self.check_large_call and self._call_size(len(samples)) >= _LARGE_CALL:
             check, self.check_large_call = self.check_large_call, None
-            last, sample = size - 1, samples[size - 2, None]
-            pairs = zip(inputs, self.batch.inputs, strict=True)
-            rows = [_with_row(tensor, last, whole[sample]) for tensor, whole in pairs]
-            outputs = self.outputs(rows, _with_row(samples, last, sample))
-            check(int(sample), outputs[last])
-            return torch.cat([outputs[:last], outputs[size:]])
+            return self._with_check(check, inputs, samples)
         pieces, start = [], 0
         while start < len(samples):
             part = slice(start, start + (size := self._call_size(len(samples) - start)))
@@ -80,6 +76,15 @@ class BlackBox:
                     raise
                 self.rows_per_call = size // 2
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+
+    def _with_check(self, check: Callable[[int, Tensor], None], inputs: Sequence[Tensor], samples: Tensor) -> Tensor:
+        """End the first call with a sample as given, that of the row before it."""
+        place = self._call_size(len(samples)) - 1
+        sample = samples[place - 1 : place]
+        rows = [_with_row(x, place, given[sample]) for x, given in zip(inputs, self.batch.inputs, strict=True)]
+        outputs = self.outputs(rows, _with_row(samples, place, sample))
+        check(int(sample), outputs[place])
+        return torch.cat([outputs[:place], outputs[place + 1 :]])
 
     def _call_size(self, waiting: int) -> int:
         if waiting >= self.rows_per_call:
@@ -112,14 +117,17 @@ class BlackBox:
                 error.args = (f"{error.args[0]}\nforward_func raised this for inputs of shape {shapes}. {ROW_ADVICE}",)
             raise
         np.add.at(self.rows, samples.numpy(), 1)
-        if isinstance(result, Real) and len(samples) > 1:
-            raise TypeError(f"forward_func returned one number for {len(samples)} rows; expected one for each.")
+        return self._checked(result, len(samples))
+
+    def _checked(self, result: object, rows: int) -> Tensor:
+        if isinstance(result, Real) and rows > 1:
+            raise TypeError(f"forward_func returned one number for {rows} rows; expected one for each.")
         output = _as_tensor(result)
-        if len(samples) == 1 and output.shape[:1] != (1,) and (self.may_squeeze or output.ndim == 0):
+        if rows == 1 and output.shape[:1] != (1,) and (self.may_squeeze or output.ndim == 0):
             output = output[None]  # the model squeezed its batch axis away
-        if output.shape[:1] != samples.shape or output.numel() == 0:
+        if output.shape[:1] != (rows,) or output.numel() == 0:
             raise OutputShapeError(
-                f"forward_func returned shape {tuple(output.shape)} for {len(samples)} rows of inputs; expected "
+                f"forward_func returned shape {tuple(output.shape)} for {rows} rows of inputs; expected "
                 f"the batch axis first, with a result for each row (for a loss, reduction='none'). {ROW_ADVICE}"
             )
         if self.output_shape is None:
@@ -130,7 +138,7 @@ class BlackBox:
                 f"in an earlier call. Pad its output to one shape. {ROW_ADVICE}"
             )
         # A copy, because some runtimes hand out the same buffer on every call.
-        return output.reshape(len(samples), *self.output_shape).clone()
+        return output.reshape(rows, *self.output_shape).clone()
 
 
 def _with_row(rows: Tensor, place: int, row: Tensor) -> Tensor:
@@ -144,7 +152,8 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _as_tensor(result: object) -> Tensor:
-    if all(isinstance(each, Real | np.generic) for each in (result if isinstance(result, list) else [result])):
+    items = result if isinstance(result, list) else [result]
+    if all(isinstance(item, Real | np.generic) for item in items):
         result = np.array(result)
     if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
         result = torch.from_numpy(result.copy())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs.targets import selected_outputs
-from captum_cgs._model.probe import Predictions
+from captum_cgs._model.repeatability import Predictions
 from captum_cgs._objectives import quantities, scores
 from captum_cgs._objectives.objective import Objective
 from captum_cgs._objectives.output import Output
@@ -54,25 +54,20 @@ class Choice(NamedTuple):
 
     def objective(self, samples: slice, reference: Tensor, dtype: torch.dtype) -> Objective:
         """For some of the samples, given their outputs with every cell masked."""
-        setting, predictions = self.setting, self.predictions.of(samples)
-        target = None if self.target is None else self.target[samples]
+        setting, target = self.setting, None if self.target is None else self.target[samples]
         if self.by_class:
-            classes = Classes(predictions, dtype, self.output)
-            quantity = quantities.log_odds(classes, target)
-            if not self.scored_by_class:
-                values = Values(predictions, dtype, None)
-                return Objective("squared_error", scores.squared_error(values), values, quantity, classes)
-            is_drop = (
-                setting is None and target is not None and self.output.kind in ("probabilities", "label_probabilities")
-            )
-            score = scores.cross_entropy(classes, target, as_drop=is_drop)
-            return Objective("drop" if is_drop else "cross_entropy", score, classes, quantity, classes)
-        values = Values(predictions, dtype, target)
+            classes = Classes(self.predictions, samples, dtype, self.output)
+            if self.scored_by_class:
+                are_probabilities = self.output.kind in ("probabilities", "label_probabilities")
+                as_drop = setting is None and target is not None and are_probabilities
+                score = scores.cross_entropy(classes, target, as_drop=as_drop)
+            else:
+                score = scores.squared_error(Values(self.predictions, samples, dtype, None))
+            return Objective(score, quantities.log_odds(classes, target))
+        values = Values(self.predictions, samples, dtype, target)
         if callable(setting):
-            score, noisy = scores.custom(values, predictions.outputs, setting), predictions.outputs + predictions.noise
-            noise = score(noisy.to(predictions.outputs), values.original, values.everyone).scores.abs().nan_to_num(0, 0)
-            return Objective("custom", score, values, quantities.lost_score(values, noise), values)
+            score = scores.custom(values, setting)
+            return Objective(score, quantities.lost_score(score))
         if setting is None and target is not None:
-            return Objective("drop", scores.drop(values), values, quantities.weighted_mean(values, None), values)
-        quantity = quantities.weighted_mean(values, values(reference, values.everyone))
-        return Objective("squared_error", scores.squared_error(values), values, quantity, values)
+            return Objective(scores.drop(values), quantities.weighted_mean(values, None))
+        return Objective(scores.squared_error(values), quantities.weighted_mean(values, reference))

@@ -1,6 +1,5 @@
 """Read outputs as the search needs them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,54 +8,46 @@ from torch import Tensor
 
 from captum_cgs._objectives.quantities import Quantity
 from captum_cgs._objectives.scores import Score
-from captum_cgs._objectives.views import View
 from captum_cgs.search import Reading
 
-_MOST_SIGNALS = 128
+_MOST_SIGNALS = 128  # more outputs are summed into these
 _HARDLY = 1e-5  # of a value: a change that does not show in five digits
 
 
-@dataclass(frozen=True)
 class Objective:
-    """A score and a quantity for the samples of a batch, each with the view that it takes of the outputs."""
+    """A score and a quantity for some samples. `values` is the quantity for each as given."""
 
-    name: str
-    score: Score
-    score_view: View
-    quantity: Quantity
-    quantity_view: View
-
-    @cached_property
-    def values(self) -> Tensor:
-        """The quantity for each sample as given."""
-        view = self.quantity_view
-        return self.quantity.measure(view.original, torch.zeros_like(view.original[:, 0]), view.everyone)
+    def __init__(self, score: Score, quantity: Quantity) -> None:
+        self.name, self.score, self.quantity = score.name, score, quantity
+        self.values = quantity.measure(quantity.view.original, torch.zeros_like(quantity.sign), quantity.view.everyone)
 
     def least_change(self, repeats: int) -> Tensor:
         """For each sample, the smallest change in the quantity that means something, in a mean over `repeats`."""
-        noise = self.quantity.noise(self.quantity_view.noise()) * min((2 / repeats) ** 0.5, 1)
+        noise = self.quantity.noise() * min((2 / repeats) ** 0.5, 1)
         return noise.maximum(_HARDLY * self.values.abs()).clamp(min=self.quantity.least)
 
     def read(self, outputs: Tensor, samples: Tensor) -> Reading:
-        view, samples = self.score_view, samples.to(outputs.device)
+        view, quantity, samples = self.score.view, self.quantity, samples.to(outputs.device)
         seen = view(outputs, samples)
-        scores, goals, slopes = self.score(outputs, seen, samples)
-        measured = seen if self.quantity_view is view else self.quantity_view(outputs, samples)
-        values = (self.quantity.measure(measured, scores, samples) - self.values[samples]) * self.quantity.sign[samples]
+        scores, goals, slopes = self.score.measure(outputs, seen, samples)
+        measured = quantity.measure(seen if quantity.view is view else quantity.view(outputs, samples), scores, samples)
+        values = (measured - self.values[samples]) * quantity.sign[samples]
+
         epsilon = torch.finfo(torch.promote_types(outputs.dtype, torch.float32)).eps
-        signals, rounding = seen - view.original[samples], view.noise()[samples].add_(seen.abs(), alpha=4 * epsilon)
+        signals = (seen - view.original[samples]).flatten(1)
+        rounding = view.noise[samples].add_(seen.abs(), alpha=4 * epsilon).flatten(1)
         if signals.shape[1] > _MOST_SIGNALS:
             signals, rounding = _folded(signals * self._signs), _folded(rounding.square()).sqrt()
-        # Any NaN or infinity spreads to this sum.
-        failed = ~(scores + values + signals.sum(1)).isfinite()
+
+        failed = ~(scores + values + signals.sum(1)).isfinite()  # any NaN or infinity spreads to this sum
         rest = (each.nan_to_num(0, 0, 0) for each in (values, goals, slopes, signals, rounding))
         return Reading(scores.masked_fill(failed, -torch.inf), *rest)
 
     @cached_property
     def _signs(self) -> Tensor:
         """Random weights near 1 or -1, so that changes do not cancel when they are folded."""
-        rng, original = np.random.default_rng(0), self.score_view.original
-        weights = rng.choice([-1, 1], original.shape[1]) * rng.uniform(0.7, 1.3, original.shape[1])
+        rng, original = np.random.default_rng(0), self.score.view.original[0]
+        weights = rng.choice([-1, 1], original.numel()) * rng.uniform(0.7, 1.3, original.numel())
         return torch.from_numpy(weights.astype(np.float32)).to(original.device)
 
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from captum_cgs._inputs.labels import are_classes
-from captum_cgs._inputs.targets import selected_outputs
+from captum_cgs._inputs.targets import selected_outputs, target_mismatch
 
 KINDS = ("logits", "log_probabilities", "probabilities", "label_logits", "label_probabilities", "values")
 
@@ -54,8 +55,10 @@ class Output:
         A lone output is a decision between no and yes, and so is each independent label, in the outputs' flat order.
         """
         precision = torch.finfo(outputs.dtype if outputs.is_floating_point() else torch.float32)
-        values = self._by_decision(outputs if outputs.dtype == torch.float64 else outputs.float())
-        is_binary = values.shape[-1] == 1
+        values = outputs if outputs.dtype == torch.float64 else outputs.float()
+        classes = 1 if self.is_independent or values.ndim == 1 else values.shape[self._axis]
+        values = (values if classes == 1 else values.movedim(self._axis, -1)).reshape(len(values), -1, classes)
+        is_binary = classes == 1
         least_complement = precision.eps / 4  # a probability any nearer to 1 rounds to it
         if self.kind in ("probabilities", "label_probabilities"):
             if is_binary:
@@ -65,8 +68,8 @@ class Output:
             values = torch.cat([(-values.expm1()).clamp(min=_LEAST_PROBABILITY).log(), values], -1)
         elif is_binary:
             values = torch.cat([torch.zeros_like(values), values], -1)
-        impossible = values.isneginf()
-        return torch.where(impossible, values.masked_fill(impossible, 0).amin(-1, keepdim=True) - _UNDERFLOW, values)
+        # A class that is ruled out by minus infinity gets a finite logit, far below the others.
+        return values.maximum(values.nan_to_num(neginf=0).amin(-1, keepdim=True) - _UNDERFLOW)
 
     def classes(self, shape: tuple[int, ...]) -> int:
         """How many classes a label may name, for one sample's output of `shape`. One plain value may score two."""
@@ -86,19 +89,12 @@ class Output:
         if is_binary:
             full[self._axis] = 2
         try:
-            if (
-                is_binary
-                and not isinstance(target, Tensor)
-                and -1 in (target if isinstance(target, list) else [target])
-            ):
-                raise ValueError("As an index, -1 is yes; as a label, it is no.")
-            chosen = _marked(target, tuple(full), self._axis % len(full))
+            chosen = _marked(target, tuple(full), self._axis % len(full), is_binary)
         except (IndexError, ValueError) as error:
-            shown = f"a tensor of shape {tuple(target.shape)}" if isinstance(target, Tensor) else f"{target!r:.80}"
             expected = "a binary classifier, whose labels are 0 and 1" if is_binary else f"{full[self._axis]} classes"
             raise ValueError(
-                f"target is {shown}, but the model's output has shape {shape}: {expected}. Expected a class for all "
-                "samples, one for each sample or each step, or zeros and ones shaped like the output."
+                f"{target_mismatch(target, shape)}: {expected}. Expected a class for all samples, one for each sample "
+                "or each step, or zeros and ones shaped like the output."
             ) from error
         if is_binary or not self.is_independent:
             return chosen.movedim(self._axis, -1).reshape(shape[0], -1, full[self._axis])
@@ -109,12 +105,6 @@ class Output:
     def _axis(self) -> int:
         return self.class_axis or -1
 
-    def _by_decision(self, values: Tensor) -> Tensor:
-        if self.is_independent or values.ndim == 1:
-            return values.reshape(len(values), -1, 1)
-        values = values.movedim(self._axis, -1)
-        return values.reshape(len(values), -1, values.shape[-1])
-
 
 OutputSetting = str | Output | None
 
@@ -123,13 +113,15 @@ def checked_output(output: OutputSetting) -> Output | None:
     return output if output is None or isinstance(output, Output) else Output(output)
 
 
-def _marked(target: Any, shape: tuple[int, ...], axis: int) -> Tensor:
+def _marked(target: Any, shape: tuple[int, ...], axis: int, is_binary: bool) -> Tensor:
     """Booleans of `shape`, true at the classes that `target` names."""
     if isinstance(target, tuple) or (isinstance(target, list) and isinstance(target[0], tuple)):
         selected = torch.from_numpy(selected_outputs(target, shape, axis))
         return torch.zeros(shape, dtype=torch.bool).flatten(1).scatter(1, selected, True).reshape(shape)
     classes = torch.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
     if not isinstance(target, Tensor):
+        if is_binary and -1 in np.ravel(target):
+            raise ValueError("As an index, -1 is yes; as a label, it is no.")
         labels = classes.flatten()[target].reshape(-1, *[1] * (len(shape) - 1))
         return (labels == classes).expand(shape)
     if target.shape == shape and are_classes(target, 2):

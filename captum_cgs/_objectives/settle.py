@@ -10,7 +10,8 @@ from torch import Tensor
 from captum_cgs._inputs.labels import Labels, are_classes, is_one_hot
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.errors import refuse_non_finite
-from captum_cgs._model.probe import Predictions, extreme_outputs
+from captum_cgs._model.extremes import EXTREME_ROWS, extreme_outputs
+from captum_cgs._model.repeatability import Predictions
 from captum_cgs._objectives.output import Output
 
 # Below 0.5, a probability says no and a logit says yes. An untrained sigmoid stays near 0.5, and a trained one nears 0.
@@ -27,40 +28,63 @@ def settled_output(
     target: Any = None,
     class_names: Sequence[str] | None = None,
     labels: Labels | None = None,
-) -> tuple[Output, Predictions]:
-    """The output with its kind and class axis, and `predictions` with any further rows counted."""
-    shape, seen = tuple(predictions.outputs.shape), predictions.seen
-    seen = seen[:, None] if seen.ndim == 1 else seen
+) -> Output:
+    """The output with its kind and class axis. Any further rows come out of `predictions.budget`."""
+    seen = predictions.seen[:, None] if predictions.seen.ndim == 1 else predictions.seen
     if class_names is not None and len(class_names) == 1 == seen[0].numel():
         class_names = None  # the name of the one output, and of no class
-    given = [each for each in (target, labels) if isinstance(each, Tensor)]
     steps = box.batch.layout.parts[0].steps
+
     output = _distribution(seen)
     if declared is not None and (output is None or declared != Output(output.kind)):
         output = declared
     if output is None:
-        marks = [each for each in given if each.numel() == predictions.outputs.numel() and are_classes(each, 2)]
-        is_told = objective == "cross_entropy" or class_names is not None or any(each is target for each in marks)
-        is_classifier = is_told or _are_class_labels(labels, seen)
-        is_bounded = False
-        if is_classifier or marks:
-            extremes, predictions = extreme_outputs(box, predictions, needed=_in_unit_range(seen))
-            seen = seen if extremes is None else torch.cat([seen, extremes.reshape(-1, *seen.shape[1:])])
-            # On labels alone, a low range proves nothing: the logit of an untrained network often has one.
-            is_bounded = _in_unit_range(seen) and (is_classifier or bool((seen >= _DOUBTFUL_RANGE[1]).any()))
-            if is_bounded and labels is None:  # labels come with unwatched runs, whose models may be untrained
-                _refuse_doubtful_range(seen, is_tested=extremes is not None)
-        output = _unnormalised(seen, is_bounded, marks, target) if is_classifier or is_bounded else Output("values")
+        is_told = objective == "cross_entropy" or class_names is not None
+        output = _inferred(box, predictions, seen, is_told, target, labels)
     if output.class_axis is None:
+        given = [each for each in (target, labels) if isinstance(each, Tensor)]
         output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
-    if declared is None and output.kind == "logits":
-        _refuse_unlikely_logits(predictions.seen, steps if class_names is None and labels is None else 0)
+
     if declared is not None:
         _check_declared(output, seen, objective)
+    elif output.kind == "logits":
+        _refuse_unlikely_logits(predictions.seen, steps if class_names is None and labels is None else 0)
     if not output.is_classifier:
         refuse_non_finite(predictions.outputs.isinf())
-    _check_names(output, shape, class_names)
-    return output, predictions
+    _check_names(output, seen.shape[output.class_axis or -1], class_names)
+    return output
+
+
+def _inferred(
+    box: BlackBox, predictions: Predictions, seen: Tensor, is_told: bool, target: Any, labels: Labels | None
+) -> Output:
+    """The kind of outputs that are no distribution. `is_told` if a setting says that they are a classifier's."""
+    marks = [each for each in (target, labels) if _marks_each_output(each, predictions.outputs)]
+    target_marks = any(each is target for each in marks)
+    is_classifier = is_told or target_marks or _are_class_labels(labels, seen)
+    if not (is_classifier or marks):
+        return Output("values")
+
+    # The rows leave the budget even if they are not needed, as that depends on the other samples.
+    has_rows = predictions.budget is None or predictions.budget >= 2 * EXTREME_ROWS
+    if has_rows and predictions.budget is not None:
+        predictions.budget -= EXTREME_ROWS
+    extremes = extreme_outputs(box) if has_rows and _in_unit_range(seen) else None
+    if extremes is not None:
+        seen = torch.cat([seen, extremes.reshape(-1, *seen.shape[1:])])
+
+    # On labels alone, a low range proves nothing: the logit of an untrained network often has one.
+    if _in_unit_range(seen) and (is_classifier or (seen >= _DOUBTFUL_RANGE[1]).any()):
+        if labels is None:  # labels come with unwatched runs, whose models may be untrained
+            _refuse_doubtful_range(seen, is_tested=extremes is not None)
+        are_exclusive = seen.shape[-1] == 1 or not ((seen.double().sum(-1) - 1).abs() > _ROUNDED_SUM).any()
+        return Output("probabilities", -1) if are_exclusive else Output("label_probabilities")
+    return _kind_of_logits(seen, marks, target_marks) if is_classifier else Output("values")
+
+
+def _marks_each_output(labels: object, outputs: Tensor) -> bool:
+    """Whether `labels` are zeros and ones, one for each output."""
+    return isinstance(labels, Tensor) and labels.numel() == outputs.numel() and are_classes(labels, 2)
 
 
 def _distribution(seen: Tensor) -> Output | None:
@@ -115,17 +139,13 @@ def _refuse_doubtful_range(seen: Tensor, is_tested: bool) -> None:
         )
 
 
-def _unnormalised(seen: Tensor, is_bounded: bool, marks: list[Tensor], target: Any) -> Output:
-    """A classifier whose outputs do not sum to one. `marks` are zeros and ones, one for each output."""
-    if seen[0].numel() == 1 or (seen.ndim > 2 and seen.shape[-1] == 1 and (is_bounded or marks)):
-        return Output("probabilities" if is_bounded else "logits", -1)
-    if is_bounded:
-        is_rounded = not ((seen.double().sum(-1) - 1).abs() > _ROUNDED_SUM).any()
-        return Output("probabilities", -1) if is_rounded else Output("label_probabilities")
+def _kind_of_logits(seen: Tensor, marks: list[Any], target_marks: bool) -> Output:
+    if seen[0].numel() == 1 or (seen.shape[-1] == 1 and marks):
+        return Output("logits", -1)
     for each in marks:
         if not any(is_one_hot(each, axis) for axis in range(1, each.ndim)):
             return Output("label_logits")
-    if marks and marks[-1] is target:
+    if target_marks and len(marks) == 1:
         raise ValueError(
             "target marks one output in each row, so the outputs could be classes that exclude each other, or "
             'independent labels. Say which: output="logits" or output="label_logits".'
@@ -136,6 +156,7 @@ def _unnormalised(seen: Tensor, is_bounded: bool, marks: list[Tensor], target: A
 def _class_axis(
     output: Output, shape: torch.Size, steps: int, class_names: Sequence[str] | None, labels: list[Tensor]
 ) -> int:
+    """Each clue in turn narrows the axes down, unless it would leave none."""
     axes = list(range(-1, -len(shape), -1))
     clues = [
         [axis for axis in axes if class_names is not None and max(shape[axis], 2) == len(class_names)],
@@ -193,10 +214,9 @@ def _check_declared(output: Output, seen: Tensor, objective: object) -> None:
         )
 
 
-def _check_names(output: Output, shape: tuple[int, ...], class_names: Sequence[str] | None) -> None:
+def _check_names(output: Output, size: int, class_names: Sequence[str] | None) -> None:
     if isinstance(class_names, str | Mapping | set):
         raise TypeError(f"class_names is a {type(class_names).__name__}; expected a list in the order of the outputs.")
-    size = 1 if len(shape) == 1 else shape[output.class_axis or -1]
     expected = max(size, 2) if output.is_classifier else size
     if class_names is not None and (count := len(class_names)) != expected:
         raise ValueError(

@@ -1,36 +1,46 @@
-"""The coordinates in which a batch's outputs are compared: plain values, or the logits of classes."""
+"""The coordinates in which outputs are compared: plain values, or the logits of classes."""
 
 from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
 
-from captum_cgs._model.probe import Predictions
+from captum_cgs._model.repeatability import Predictions
 from captum_cgs._objectives.output import Output
 
 
 class View(ABC):
-    """Called on outputs and the sample of each row, it gives (rows, coordinates) in the widest type there is."""
+    """It serves some samples of a batch, which it numbers from zero."""
 
-    def __init__(self, predictions: Predictions, dtype: torch.dtype) -> None:
-        self.predictions, self.dtype = predictions, dtype
-        self.everyone = torch.arange(len(predictions.outputs), device=predictions.outputs.device)
-        self.original = self(predictions.outputs, self.everyone)
+    def __init__(self, predictions: Predictions, samples: slice, dtype: torch.dtype) -> None:
+        self.predictions, self.samples, self.dtype = predictions, samples, dtype
+        self.outputs = predictions.outputs[samples]
+        self.everyone = torch.arange(len(self.outputs), device=self.outputs.device)
+        self.original = self(self.outputs, self.everyone)
+        self._measured_noise: Tensor | None = None
 
-    @abstractmethod
-    def __call__(self, outputs: Tensor, samples: Tensor) -> Tensor: ...
-
-    @abstractmethod
+    @property
     def noise(self) -> Tensor:
         """Like `original`: how large a change rounding or randomness can explain."""
+        if self._measured_noise is not self.predictions.noise:  # the first large call may replace it
+            self._measured_noise = self.predictions.noise
+            self._noise = self._converted(self._measured_noise[self.samples])
+        return self._noise
+
+    @abstractmethod
+    def __call__(self, outputs: Tensor, samples: Tensor) -> Tensor:
+        """The coordinates of `outputs`, given the sample of each row."""
+
+    @abstractmethod
+    def _converted(self, noise: Tensor) -> Tensor: ...
 
 
 class Values(View):
-    """All outputs, or for each sample those `selected` by its flat indices."""
+    """(rows, outputs): all of them, or for each sample those `selected` by its flat indices."""
 
-    def __init__(self, predictions: Predictions, dtype: torch.dtype, selected: Tensor | None) -> None:
+    def __init__(self, predictions: Predictions, samples: slice, dtype: torch.dtype, selected: Tensor | None) -> None:
         self.selected = selected
-        super().__init__(predictions, dtype)
+        super().__init__(predictions, samples, dtype)
 
     def __call__(self, outputs: Tensor, samples: Tensor) -> Tensor:
         return self.pick(outputs, samples).to(self.dtype)
@@ -39,24 +49,22 @@ class Values(View):
         flat = outputs.reshape(len(outputs), -1)
         return flat if self.selected is None else flat.gather(1, self.selected[samples])
 
-    def noise(self) -> Tensor:
-        return self(self.predictions.noise, self.everyone)
+    def _converted(self, noise: Tensor) -> Tensor:
+        return self(noise, self.everyone)
 
 
 class Classes(View):
-    def __init__(self, predictions: Predictions, dtype: torch.dtype, output: Output) -> None:
-        self.output, self._shape = output, output.logits(predictions.outputs[:1]).shape[1:]
-        super().__init__(predictions, dtype)
+    """(rows, decisions, classes), as `Output.logits` gives them."""
+
+    def __init__(self, predictions: Predictions, samples: slice, dtype: torch.dtype, output: Output) -> None:
+        self.output = output
+        super().__init__(predictions, samples, dtype)
 
     def __call__(self, outputs: Tensor, samples: Tensor) -> Tensor:
-        return self.output.logits(outputs).flatten(1).to(self.dtype)
+        return self.output.logits(outputs).contiguous().to(self.dtype)
 
-    def by_decision(self, logits: Tensor) -> Tensor:
-        return logits.unflatten(1, self._shape)
-
-    def noise(self) -> Tensor:
-        outputs, noise = self.predictions.outputs, self.predictions.noise
+    def _converted(self, noise: Tensor) -> Tensor:
         if self.output.kind.endswith("probabilities") and not self.predictions.is_random:
             # A tiny probability is rounded to a share of itself, however large it gets under masks.
-            noise = noise.minimum(1e-5 * outputs.abs())
-        return (self(outputs + noise, self.everyone) - self.original).abs().nan_to_num(0, 0)
+            noise = noise.minimum(1e-5 * self.outputs.abs())
+        return (self(self.outputs + noise, self.everyone) - self.original).abs().nan_to_num(0, 0)

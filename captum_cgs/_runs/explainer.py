@@ -92,7 +92,7 @@ class Explainer:
                     'its output. More arguments go in batch_to_inputs, under "additional_forward_args".'
                 ) from error
             clues: dict[str, Any] = {"target": some.target, "labels": some.labels, "class_names": self.class_names}
-            return settled_output(box, predictions, settings.output, objective=settings.objective, **clues)[0]
+            return settled_output(box, predictions, settings.output, objective=settings.objective, **clues)
 
     def predict(self, samples: Samples, *, allow_nan: bool = False) -> Tensor:
         with self.calling(samples) as box:

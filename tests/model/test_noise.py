@@ -70,3 +70,11 @@ def test_a_forecaster_that_samples(target, area):
 def test_noise_that_drowns_the_evidence_is_refused(model, area):
     with pytest.raises(ValueError, match=r"is random.*more sampled paths.*state between calls"):
         attribute(model, area=area)
+
+
+@pytest.mark.parametrize("objective", [None, lambda original, perturbed: original - perturbed])
+def test_no_strip_is_weaker_than_what_the_kernels_of_large_calls_change(objective):
+    def model(x):
+        return (1000 + planted.model(x) + x[:, 0, 30:35].sum(1) / 10) * (1 + 1e-3 * (len(x) > 16))
+
+    assert attribute(model, objective=objective).equal(planted.truth())

@@ -15,6 +15,7 @@ from captum_cgs import CGSMaskAttribution
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.probe import checked_predictions
+from captum_cgs._objectives.views import Values
 
 
 @pytest.fixture(autouse=True)
@@ -178,10 +179,10 @@ def test_the_noise_of_a_model_that_samples_is_measured(draw):
 def test_its_rows_are_few_and_counted(max_evals, deviation):
     model = planted.Recorder(lambda x: planted.model(x) + (deviation and deviation * torch.randn(len(x))))
     found = probe(model, max_evals=max_evals)
-    assert len(model.rows) == 2 * found.rows
-    assert found.rows <= min(11 if deviation else 5, max_evals or 11)
+    rows = len(model.rows) / 2
+    assert rows <= min(11 if deviation else 5, max_evals or 11)
     if max_evals:
-        assert 0 <= found.budget <= max_evals - found.rows
+        assert 0 <= found.budget <= max_evals - rows
 
 
 def test_a_model_that_samples_from_the_same_seed_in_every_call_is_random():
@@ -203,11 +204,12 @@ def test_kernels_of_large_calls_widen_the_noise_for_one_row():
     model = planted.Recorder(lambda x: planted.model(x) * (1 + 1e-3 * (len(x) > 16)))
     box = BlackBox(model, Batch.checked(planted.series(), -1))
     found, rows = checked_predictions(box, None), planted.series(300, seed=1)
-    assert (found.noise < 1e-4).all()
+    view, spent = Values(found, slice(1, 2), torch.float64, None), len(model.rows)
+    assert view.noise.item() < 1e-4
     for _ in range(2):
         torch.testing.assert_close(box.outputs([rows], torch.arange(300) % 2), 1.001 * planted.model(rows))
-    assert (found.noise > 0.015).all()
-    assert len(model.rows) == box.rows.sum() == 2 * found.rows + 601
+    assert view.noise.item() > 0.015
+    assert len(model.rows) == box.rows.sum() == spent + 601
 
 
 class Forecaster(nn.Module):

@@ -149,7 +149,7 @@ def test_labels_of_minus_one_are_not_taken_for_the_last_class():
     ],
 )
 def test_the_kind(model, evidence, kind):
-    assert settle(model, **evidence)[0] == Output(kind, -1)
+    assert settle(model, **evidence) == Output(kind, -1)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_the_kind(model, evidence, kind):
     ],
 )
 def test_the_class_axis(model, evidence):
-    output, _ = settle(model, **evidence)
+    output = settle(model, **evidence)
     assert output.is_classifier
     assert output.class_axis == -2
 
@@ -215,8 +215,10 @@ def test_a_sample_gets_the_same_answer_in_any_batch():
     alone, together = cgs.explain(x[:1])[0], cgs.explain(x)[0]
     assert alone.output == together.output == Output("logits", -1)
     assert alone.mask.equal(together.mask)
-    assert settle(small_logit, x[:1], None, 60, **CLASSIFIER)[1].budget == 50
-    assert settle(small_logit, x, None, 60, **CLASSIFIER)[1].budget == 50
+    for batch in (x[:1], x):
+        predictions = checked_predictions(box := BlackBox(small_logit, Batch.checked(batch, -1)), 60)
+        settled_output(box, predictions, None, **CLASSIFIER)
+        assert predictions.budget == 50
 
 
 def test_a_multi_hot_target_explains_its_labels():
