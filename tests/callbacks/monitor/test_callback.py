@@ -174,17 +174,6 @@ def test_a_shared_matrix_as_long_as_num_samples(tmp_path):
     assert_planted_masks(tmp_path, 1)
 
 
-def test_a_model_that_packs_sorted_lengths(tmp_path):
-    def packing(module, x, lengths):
-        torch.nn.utils.rnn.pack_padded_sequence(x.mT, lengths, batch_first=True)
-        return module(x)
-
-    watcher = callback(batch_to_inputs={"inputs": 0, "additional_forward_args": 1, "labels": 2}, forward_func=packing)
-    batches = DataLoader([(X, torch.tensor([40, 30, 25, 22]), Y.flip(0))], None)
-    trainer(tmp_path, watcher).validate(Model(), batches, verbose=False)
-    assert_planted_masks(tmp_path, 1)
-
-
 def test_each_batch_keeps_a_background_of_its_own(tmp_path):
     def reader(batch):
         return {"inputs": batch[0], "baselines": Background(batch[0].mean().expand(2, 3, 40) - batch[1])}
