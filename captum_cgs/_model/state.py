@@ -19,7 +19,7 @@ _MOST_COPIED_WEIGHTS = 2**24
 
 
 @dataclass
-class _Held:
+class _Snapshot:
     """One module, less its children, as it was."""
 
     module: nn.Module
@@ -28,7 +28,7 @@ class _Held:
     holders: int = 0
 
     @classmethod
-    def of(cls, module: nn.Module, with_weights: bool) -> "_Held":
+    def of(cls, module: nn.Module, with_weights: bool) -> "_Snapshot":
         named = list(module.named_buffers(recurse=False))
         if with_weights or getattr(module, "max_norm", None):  # an embedding with that rescales its weights
             named += module.named_parameters(recurse=False)
@@ -36,8 +36,8 @@ class _Held:
         return cls(module, getattr(module, "training", None), tensors)
 
     def restore(self) -> None:
-        if self.training:
-            self.module.training = True
+        if self.training is not None:
+            self.module.training = self.training
         for name, tensor, copy in self.tensors:
             if tensor.shape == copy.shape and not torch.equal(tensor, copy.to(tensor)):
                 with torch.inference_mode():
@@ -48,7 +48,7 @@ class _Held:
 
 
 _lock = threading.Lock()
-_held: dict[int, _Held] = {}  # threads may share a model: the last to finish restores it
+_held: dict[int, _Snapshot] = {}  # threads may share a model: the last to finish restores it
 
 
 class EvalMode:
@@ -79,7 +79,7 @@ class EvalMode:
             for module in root.modules():
                 if (key := id(module)) not in self._keys:
                     if key not in _held:
-                        _held[key] = _Held.of(module, is_small)
+                        _held[key] = _Snapshot.of(module, is_small)
                     _held[key].holders += 1
                     self._keys.add(key)
                     if _held[key].training:
@@ -144,7 +144,9 @@ def kept_random_state(devices: Iterable[torch.device], seed: int | None = None) 
     if torch.cuda.is_initialized():  # the model may move its inputs there
         devices.add(torch.device("cuda", torch.cuda.current_device()))
     generators: list[tuple[Any, Any, Any]] = [
-        (torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed)
+        (random.getstate, random.setstate, random.seed),
+        (np.random.get_state, np.random.set_state, np.random.seed),
+        (torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed),
     ]
     for device in devices:
         if device.type == "cuda":
@@ -152,8 +154,6 @@ def kept_random_state(devices: Iterable[torch.device], seed: int | None = None) 
             generators.append((generator.get_state, generator.set_state, generator.manual_seed))
         elif device.type == "mps":
             generators.append((torch.mps.get_rng_state, torch.mps.set_rng_state, torch.mps.manual_seed))
-    generators += [(random.getstate, random.setstate, random.seed)]
-    generators += [(np.random.get_state, np.random.set_state, np.random.seed)]
     with ExitStack() as stack:
         for get_state, set_state, set_seed in generators:
             stack.callback(set_state, get_state())

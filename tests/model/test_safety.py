@@ -44,6 +44,12 @@ def test_a_module_in_training_mode_is_explained_as_in_eval_mode(wrap):
     assert_untouched(model, original)
 
 
+def test_a_function_that_turns_dropout_on_leaves_the_model_in_eval_mode():
+    model = planted.network()
+    attribute(lambda x: planted.model(x) + model.train()(x[:1]).sum() * 0, max_evals=20)
+    assert_untouched(model, planted.network())
+
+
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, RuntimeError])
 @pytest.mark.parametrize("calls", [1, 6])
 def test_a_failure_leaves_the_model_and_random_state(failure, calls):
