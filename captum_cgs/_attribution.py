@@ -116,17 +116,10 @@ class CGSMaskAttribution(PerturbationAttribution):
             maskable: Booleans that broadcast to the inputs. False cells never change, and do not
                 count toward the area.
         """
-        batch = Batch.checked(
-            inputs, self.settings.time_dim, baselines, additional_forward_args, feature_mask, maskable
-        )
+        model, settings = self.forward_func, self.settings
+        batch = Batch.checked(inputs, settings.time_dim, baselines, additional_forward_args, feature_mask, maskable)
         found = explain_batch(
-            self.forward_func,
-            self.settings,
-            batch,
-            target,
-            perturbations_per_eval,
-            show_progress,
-            masks_only=self.binary,
+            model, settings, batch, target, perturbations_per_eval, show_progress, masks_only=self.binary
         )
         return cast(Inputs, batch.like_inputs([each.cells if self.binary else each.scores for each in found]))
 

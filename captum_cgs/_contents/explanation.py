@@ -125,9 +125,15 @@ class ExplanationData:
     def baseline_series(self) -> list[NDArray[np.float64]]:
         return self.by_feature(self.baselines)
 
-    def is_constant(self, feature: int) -> bool:
-        """Whether the feature has one value throughout, as an age has."""
-        return bool((self.series[feature] == self.series[feature][0]).all())
+    @property
+    def is_classifier(self) -> bool:
+        return self.output is not None and self.output.is_classifier
+
+    def probabilities(self, outputs: Tensor) -> Tensor | None:
+        """(decisions, classes) from one of the predictions, if the model is a classifier."""
+        if self.output is None or not self.is_classifier:
+            return None
+        return self.output.logits(outputs[None])[0].double().softmax(-1)
 
     def times_of(self, feature: int) -> NDArray[Any] | None:
         return self.times[self.layout.part_of_feature[feature]] if self.times else None
@@ -138,7 +144,7 @@ class ExplanationData:
     @cached_property
     def forecast_feature(self) -> int | None:
         """The feature that the output continues: the one that it is named after, if it is a single series."""
-        is_series = self.prediction.squeeze().ndim <= 1 and not (self.output and self.output.is_classifier)
+        is_series = self.prediction.squeeze().ndim <= 1 and not self.is_classifier
         if self.output_name and self.output_name in self.feature_names and is_series:
             return self.feature_names.index(self.output_name)
         return None

@@ -20,6 +20,14 @@ def number(value: float, unit: str = "", *, beside: float = 0, sign: str = "") -
     return f"{text} {unit}".rstrip()
 
 
+def signed(value: float, unit: str = "") -> str:
+    return "" if math.isnan(value) else number(value, unit, sign="+")
+
+
+def number_range(low: float, high: float, unit: str) -> str:
+    return f"{number(low, beside=high)} to {number(high, unit, beside=low)}" if low < high else number(low, unit)
+
+
 def percent(probability: float) -> str:
     """Never 0% or 100%, which would claim certainty."""
     if probability < 0.001:
@@ -43,18 +51,18 @@ def coarsened(times: NDArray[Any]) -> NDArray[Any]:
     return next((each for each in candidates if np.array_equal(each, times, equal_nan=True)), times)
 
 
-def in_whole_units(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.float64], str]:
-    """Durations as counts of the largest unit that divides them all, and that unit."""
-    durations = coarsened(durations)
-    code, _ = np.datetime_data(durations.dtype)
-    return durations / np.array(1, durations.dtype), _DURATIONS.get(code, code)
+def whole_unit(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.timedelta64], str]:
+    """The largest unit that divides them all, and its name."""
+    unit = np.array(1, coarsened(durations).dtype)
+    code, _ = np.datetime_data(unit.dtype)
+    return unit, _DURATIONS.get(code, code)
 
 
 def stamps(times: NDArray[Any], steps: list[int]) -> list[str]:
     """The times at `steps`, no finer than the series needs. A date is not said twice in a row."""
     if times.dtype.kind == "m":
-        counts, unit = in_whole_units(times)
-        return [f"{counts[step]:.0f} {unit}" for step in steps]
+        unit, name = whole_unit(times)
+        return [f"{times[step] / unit:.0f} {name}" for step in steps]
     if times.dtype.kind == "f":
         return [f"{times[step]:.{min(np.finfo(times.dtype).precision, 12)}g}" for step in steps]
     if times.dtype.kind != "M":

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from captum_cgs._contents import table, wording
+from captum_cgs._contents import table
 from captum_cgs._contents.explanation import ExplanationData, numbered
 from captum_cgs._contents.formatting import counted
 from captum_cgs._inputs.labels import class_name, is_one_hot, read_labels
@@ -45,7 +45,7 @@ class SummaryData:
             if row == 0:
                 self.feature_names, self._class_names = why.feature_names, why.class_names
                 self._features = [part.features for part in why.layout.parts]
-                self._model_classes = _model_classes(why)
+                self._model_classes = why.output.classes(why.prediction.shape) if why.output else 0
             if why.feature_names != self.feature_names:
                 raise ValueError(f"explanations has other features at sample {sample} than at its first; split it.")
             self.samples.append(sample)
@@ -77,19 +77,19 @@ class SummaryData:
         order = {name: place for place, name in enumerate(self._class_names or ())}
 
         def place(label: str) -> tuple[int, int, str]:
-            return order.get(label, len(order)), len(label) * label.isdigit(), label
+            return order.get(label, len(order)), int(label) if label.isdecimal() else -1, label
 
         return {label: counts[label] for label in sorted(counts, key=place)}
 
     def largest_classes(self, count: int) -> dict[str, int]:
-        classes = self.classes
-        kept = set(sorted(classes, key=lambda label: -classes[label])[:count])
-        return {label: size for label, size in classes.items() if label in kept}
+        kept = dict(Counter(self.classes).most_common(count))
+        return {label: size for label, size in self.classes.items() if label in kept}
 
     @property
     def correct(self) -> NDArray[np.bool_] | None:
         """Whether each prediction is its sample's label. None unless every label is one of the model's classes."""
-        if None in self._predicted or not set(self.labels) <= set(self._model_classes):
+        known = {class_name(index, self._class_names) for index in range(self._model_classes)}
+        if None in self._predicted or not set(self.labels) <= known:
             return None
         return self.labels == np.array(self._predicted, object)
 
@@ -99,8 +99,9 @@ class SummaryData:
         A sample counts only for the steps that it has. Steps that no sample has are NaN.
         """
         rows = self._rows(label, correct)
-        counts, lengths = self._counts(rows), np.sort(np.array(self._lengths)[rows], 0)
-        reached = [len(column) - column.searchsorted(np.arange(counts.shape[1]), "right") for column in lengths.T]
+        counts = self._counts(rows)
+        by_tensor = np.sort(np.array(self._lengths)[rows], 0).T
+        reached = [len(lengths) - lengths.searchsorted(np.arange(counts.shape[1]), "right") for lengths in by_tensor]
         with np.errstate(invalid="ignore"):
             return counts / np.repeat(reached, self._features, 0)
 
@@ -112,7 +113,8 @@ class SummaryData:
             np.bincount(strips["feature"], np.nan_to_num(strips[name], posinf=0), count) / rows.sum()
             for name in ("effect", "contribution")
         )
-        used = np.bincount(np.unique(strips["row"] * count + strips["feature"]) % count, minlength=count) / rows.sum()
+        pairs = np.unique(strips["row"] * count + strips["feature"])  # each sample counts once for a feature
+        used = np.bincount(pairs % count, minlength=count) / rows.sum()
         sizes = contributions
         if self.measure == "effect":
             sizes, contributions = effects.clip(0), np.full(count, np.nan)
@@ -152,14 +154,14 @@ class SummaryData:
     def __repr__(self) -> str:
         return f"Summary({len(self)} samples, {len(self.classes)} classes)"
 
-    def _named(self, label: Any) -> str:
+    def _named(self, label: Any) -> str | None:
         label = label.tolist() if hasattr(label, "tolist") else label
         read = read_labels([label], 1)
         if isinstance(read, Tensor) and read.ndim == 2 and is_one_hot(read, 1):
             read = read.long().argmax(1)
         if isinstance(read, Tensor) and read.ndim == 1:
             return class_name(int(read), self._class_names)
-        return str(label)
+        return None if label is None else str(label)
 
     def _rows(self, label: Any, correct: bool | None = None) -> NDArray[np.bool_]:
         rows = np.ones(len(self), bool) if label is None else self.labels == self._named(label)
@@ -178,6 +180,7 @@ class SummaryData:
         return self._strips[rows[self._strips["row"]]]
 
     def _counts(self, rows: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """(features, steps): how many of the masks hold each cell."""
         strips = self._strips_of(rows)
         changes = np.zeros((len(self.feature_names), max(map(max, self._lengths)) + 1))
         np.add.at(changes, (strips["feature"], strips["start"]), 1)
@@ -188,23 +191,15 @@ class SummaryData:
         counts, strips = self._counts(rows), self._strips_of(rows)
         totals = np.pad(counts.cumsum(1), ((0, 0), (1, 0)))
         under = totals[strips["feature"], strips["stop"]] - totals[strips["feature"], strips["start"]]
-        cells, shared = (
-            np.bincount(strips["row"], v, len(self))[rows] for v in (strips["stop"] - strips["start"], under)
-        )
+        cells = np.bincount(strips["row"], strips["stop"] - strips["start"], len(self))[rows]
+        shared = np.bincount(strips["row"], under, len(self))[rows]  # each mask's product with the sum of all
         others = np.square(counts).sum() - 2 * shared + cells  # the squared length of the classmates' sum
         return np.where((cells == 0) & (others == 0), 1, (shared - cells) / np.sqrt(np.maximum(cells * others, 1)))
 
 
-def _model_classes(why: ExplanationData) -> list[str]:
-    probabilities = wording.probabilities(why, why.prediction)
-    return [
-        class_name(index, why.class_names) for index in range(0 if probabilities is None else probabilities.shape[1])
-    ]
-
-
 def _predicted_class(why: ExplanationData) -> str | None:
     """None unless the model makes one decision between classes."""
-    probabilities = wording.probabilities(why, why.prediction)
+    probabilities = why.probabilities(why.prediction)
     if probabilities is None or len(probabilities) > 1:
         return None
     return class_name(int(probabilities.argmax()), why.class_names)

@@ -4,7 +4,7 @@ import math
 
 from captum_cgs._contents import wording
 from captum_cgs._contents.explanation import ExplanationData, Strip
-from captum_cgs._contents.formatting import counted, number, percent
+from captum_cgs._contents.formatting import counted, number, percent, signed
 
 MAX_STRIPS = 10  # on each side
 
@@ -29,23 +29,28 @@ def footnotes(why: ExplanationData) -> list[str]:
         notes.append(f"Not listed: {counted(left_out, 'weaker strip')}.")
     if why.has_contributions and not math.isnan(why.rest):
         sides = {"from the strips": why.strips, "from those against": why.against}
-        terms = [f"{_signed(sum(s.contribution for s in strips))} {side}" for side, strips in sides.items() if strips]
+        terms = [f"{signed(sum(s.contribution for s in strips))} {side}" for side, strips in sides.items() if strips]
+        first, last = end_levels(why)
         notes.append(
-            f"{wording.quantity(why)}: {level(why, why.reference, why.value)} with everything masked, "
-            f"{', '.join(terms)}, {_signed(why.rest)} from the other cells: "
-            f"{level(why, why.value, why.reference)} as given."
+            f"{wording.quantity(why)}: {first} with everything masked, {', '.join(terms)}, "
+            f"{signed(why.rest)} from the other cells: {last} as given."
         )
     return notes
 
 
-def level(why: ExplanationData, value: float, beside: float) -> str:
-    """The reference or the value, with its unit or its probability."""
-    text = number(value, wording.unit(why), beside=beside)
-    return f"{text} ({percent(wording.probability(value))})" if wording.is_one_class(why) else text
+def end_levels(why: ExplanationData) -> tuple[str, str]:
+    """The reference and the value, each with its unit or its probability."""
+
+    def level(value: float, beside: float) -> str:
+        text = number(value, wording.unit(why), beside=beside)
+        return f"{text} ({percent(wording.probability(value))})" if wording.is_one_class(why) else text
+
+    return level(why.reference, why.value), level(why.value, why.reference)
 
 
-def comes_back(why: ExplanationData, strip: Strip) -> str:
-    return "" if math.isnan(strip.recurrence) else f"{round(strip.recurrence * why.repeats)} of {why.repeats}"
+def tagged(why: ExplanationData, strip: Strip, text: object) -> str:
+    """`text`, and how often the strip comes back where that is known."""
+    return f"{text} ({_comes_back(why, strip)})" if why.repeats else str(text)
 
 
 def as_lines(rows: list[list[str]]) -> list[str]:
@@ -60,13 +65,13 @@ def _cells(why: ExplanationData, strip: Strip) -> dict[str, str]:
     if not why.has_contributions:
         cells["effect"] = "" if math.isnan(strip.effect) else number(strip.effect)
     elif why.quantity == "log_odds":
-        cells["log-odds"] = _signed(strip.contribution)
+        cells["log-odds"] = signed(strip.contribution)
         has_points = wording.is_one_class(why) and not math.isnan(strip.contribution)
         cells["points"] = f"{wording.points(why, strip):+.1f}" if has_points else ""
     else:
-        cells["adds"] = _signed(strip.contribution, wording.unit(why))
-    return cells | {"comes back": comes_back(why, strip)}
+        cells["adds"] = signed(strip.contribution, wording.unit(why))
+    return cells | {"comes back": _comes_back(why, strip)}
 
 
-def _signed(value: float, unit: str = "") -> str:
-    return "" if math.isnan(value) else number(value, unit, sign="+")
+def _comes_back(why: ExplanationData, strip: Strip) -> str:
+    return "" if math.isnan(strip.recurrence) else f"{round(strip.recurrence * why.repeats)} of {why.repeats}"

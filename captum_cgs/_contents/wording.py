@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from captum_cgs._contents.explanation import ExplanationData, Strip
-from captum_cgs._contents.formatting import counted, number, percent, stamps
+from captum_cgs._contents.formatting import counted, number, number_range, percent, stamps
 from captum_cgs._inputs.labels import class_name
 
 _BASELINE_NOTES = {
@@ -22,25 +21,21 @@ _SMALL_CHANGE, _ROUNDING = 0.05, 1e-6
 
 
 def answer(why: ExplanationData) -> list[str]:
-    """The prediction as given and masked, and then the strongest strip."""
-    if why.stored_summary is not None:
-        return [why.stored_summary]
-    if why.strips:
-        return [*headline(why), describe(why, why.strips[0])]
-    return headline(why)
+    """The headline, and then the strongest strip."""
+    has_more = why.strips and why.stored_summary is None
+    return [*headline(why), describe(why, why.strips[0])] if has_more else headline(why)
 
 
 def headline(why: ExplanationData) -> list[str]:
     """What the strips speak for, and what masking them does."""
     if why.stored_summary is not None:
         return [why.stored_summary]
-    if why.strips or why.reference_prediction is None:
-        sentences = _change(why, why.masked_prediction, "with the strips masked")
-    else:
-        sentences = _change(why, why.reference_prediction, "with everything masked")
     if why.strips:
-        return sentences
-    return [f"There are no strips: {_reason_for_no_strips(why)}.", *sentences]
+        return _change(why, why.masked_prediction, "with the strips masked")
+    reason = f"There are no strips: {_reason_for_no_strips(why)}."
+    if why.reference_prediction is None:  # no rows were left for it, or the model failed there
+        return [reason]
+    return [reason, *_change(why, why.reference_prediction, "with everything masked")]
 
 
 def baseline_note(why: ExplanationData) -> list[str]:
@@ -51,23 +46,26 @@ def baseline_note(why: ExplanationData) -> list[str]:
 
 def describe(why: ExplanationData, strip: Strip) -> str:
     given, baseline = values(why, strip)
-    span = when(why, strip)
-    lead_in = ("from " if strip.length > 1 else "at ") if why.times_of(strip.feature) is not None else "at "
     sentence = f"{strip.name} was {given} against {_BASELINE_WORDS.get(why.baseline, 'a baseline of')} {baseline}"
-    sentence += f" {lead_in}{span}" if span else ""
+    if span := when(why, strip):
+        sentence += f" from {span}" if strip.length > 1 and why.times_of(strip.feature) is not None else f" at {span}"
     if math.isnan(strip.contribution):
         return f"{sentence}."
     if is_one_class(why) and abs(share := points(why, strip)) >= 1:
         amount = f"{counted(round(abs(share)), 'point')} of probability"
     else:
         amount = number(abs(strip.contribution), "in log-odds" if why.quantity == "log_odds" else unit(why))
-    amount += " of the objective's score" if why.quantity == "custom" else " on average" * (why.target is None)
+    if why.quantity == "custom":
+        amount += " of the objective's score"
+    elif why.target is None:
+        amount += " on average"
     return f"{sentence}, which {'adds' if strip.contribution >= 0 else 'takes off'} {amount}."
 
 
 def when(why: ExplanationData, strip: Strip) -> str:
     """The strip's first and last time. Nothing for the whole of a value that never changes."""
-    if strip.length == why.layout.steps[strip.feature] and why.is_constant(strip.feature):
+    series = why.series[strip.feature]
+    if strip.length == len(series) and len(np.unique(series)) == 1:
         return ""
     if (times := why.times_of(strip.feature)) is None:
         return strip.steps
@@ -77,15 +75,11 @@ def when(why: ExplanationData, strip: Strip) -> str:
 def values(why: ExplanationData, strip: Strip) -> tuple[str, str]:
     """The strip's mean and the baseline's. Where a mean would hide a swing to both sides, its range instead."""
     given, baseline = (rows[strip.feature][strip.start : strip.stop] for rows in (why.series, why.baseline_series))
-    known, usual = np.isfinite(given), _mean(baseline)
-    changes = (given - baseline)[known & np.isfinite(baseline)]
-    text = number(_mean(given), why.unit_of(strip.feature) if known.any() else "", beside=usual)
-    if abs(changes.sum()) < 0.5 * np.abs(changes).sum():
-        low, high = given[known].min(), given[known].max()
-        if low < high:
-            text = f"{number(low, beside=high)} to {number(high, why.unit_of(strip.feature), beside=low)}"
-            return text, number(usual)
-    return text, number(usual, beside=_mean(given))
+    known, mean, usual = given[np.isfinite(given)], _mean(given), _mean(baseline)
+    changes = (given - baseline)[np.isfinite(given) & np.isfinite(baseline)]
+    if abs(changes.sum()) < 0.5 * np.abs(changes).sum() and known.min() < known.max():
+        return number_range(known.min(), known.max(), why.unit_of(strip.feature)), number(usual)
+    return number(mean, why.unit_of(strip.feature), beside=usual), number(usual, beside=mean)
 
 
 def is_one_class(why: ExplanationData) -> bool:
@@ -112,10 +106,10 @@ def probability(log_odds: float) -> float:
 
 def quantity(why: ExplanationData) -> str:
     """What `value` and the contributions measure, as a label."""
+    if why.target is not None and why.quantity == "log_odds":
+        return f"Log-odds of {_class(why, why.target)}"
     if why.quantity == "log_odds":
-        return (
-            "Mean log-odds of the classes explained" if why.target is None else f"Log-odds of {_class(why, why.target)}"
-        )
+        return "Mean log-odds of the classes explained"
     if why.target is not None:
         return _output(why, why.target)
     if why.quantity == "custom":
@@ -127,13 +121,6 @@ def quantity(why: ExplanationData) -> str:
 
 def unit(why: ExplanationData) -> str:
     return why.output_unit if why.quantity in ("output", "weighted_mean") else ""
-
-
-def probabilities(why: ExplanationData, outputs: Tensor) -> Tensor | None:
-    """(decisions, classes) from one of the explanation's predictions, if the model is a classifier."""
-    if why.output is None or not why.output.is_classifier:
-        return None
-    return why.output.logits(outputs[None])[0].double().softmax(-1)
 
 
 def _reason_for_no_strips(why: ExplanationData) -> str:
@@ -148,19 +135,20 @@ def _reason_for_no_strips(why: ExplanationData) -> str:
 
 
 def _change(why: ExplanationData, masked: Tensor, how: str) -> list[str]:
-    before, after = probabilities(why, why.prediction), probabilities(why, masked)
+    before, after = why.probabilities(why.prediction), why.probabilities(masked)
     if before is None or after is None:
         return [_change_in_output(why, masked, how)]
     if why.quantity == "log_odds":
         return _change_in_probability(why, before, after, how)
-    is_class_output = why.target is not None and before.shape == (1, why.prediction.numel())
-    return [_change_in_output(why, masked, how), *(_change_in_probability(why, before, after, how) * is_class_output)]
+    if why.target is not None and before.shape == (1, why.prediction.numel()):  # that output is a class's logit
+        return [_change_in_output(why, masked, how), *_change_in_probability(why, before, after, how)]
+    return [_change_in_output(why, masked, how)]
 
 
 def _change_in_probability(why: ExplanationData, before: Tensor, after: Tensor, how: str) -> list[str]:
     index = int((before - after).argmax()) if why.target is None else why.target
     decision, chosen = divmod(index, before.shape[1])
-    subject = _class(why, index) + ", which falls most," * (why.target is None)
+    subject = f"{_class(why, index)}, which falls most," if why.target is None else _class(why, index)
     given, changed = percent(float(before[decision, chosen])), percent(float(after[decision, chosen]))
     sentences = [f"The probability of {subject} is {given} as given, and {changed} {how}."]
     if before.shape[1] > 2 and (leader := int(after[decision].argmax())) != chosen:
@@ -172,10 +160,11 @@ def _change_in_probability(why: ExplanationData, before: Tensor, after: Tensor, 
 def _change_in_output(why: ExplanationData, masked: Tensor, how: str) -> str:
     before, after = why.prediction.flatten().double(), masked.flatten().double()
     index = int((before - after).abs().nan_to_num().argmax()) if why.target is None else why.target
-    subject = _output(why, index) + ", which moves most," * (why.target is None and len(before) > 1)
-    old, new = float(before[index]), float(after[index])
+    subject, old, new = _output(why, index), float(before[index]), float(after[index])
     if why.target is None and why.objective == "drop":  # the output that moves most may be none of the targets
         subject, old, new, how = quantity(why), why.value, why.reference, "with everything masked"
+    elif why.target is None and len(before) > 1:
+        subject += ", which moves most,"
     given, changed = number(old, why.output_unit, beside=new), number(new, why.output_unit, beside=old)
     return f"{subject} is {given} as given, and {changed} {how}."
 
@@ -186,10 +175,11 @@ def _class(why: ExplanationData, index: int) -> str:
     decisions, classes = why.output.logits(why.prediction[None])[0].shape
     decision, chosen = divmod(index, classes)
     if not why.output.is_independent or (decisions == 1 and len(why.class_names or ()) == 2):
-        return f"class {class_name(chosen, why.class_names)}" + f" at output step {decision}" * (decisions > 1)
+        name = f"class {class_name(chosen, why.class_names)}"
+        return f"{name} at output step {decision}" if decisions > 1 else name
     place = [int(axis) for axis in np.unravel_index(decision, why.prediction.shape or (1,))]
     axis = (why.output.class_axis or -1) % (len(place) + 1) - 1
-    label = f"label {class_name(place.pop(axis), why.class_names)}" + f" at output {place}" * bool(place)
+    label = f"label {class_name(place.pop(axis), why.class_names)}" + (f" at output {place}" if place else "")
     return label if chosen else f"the absence of {label}"
 
 
@@ -203,7 +193,7 @@ def _output(why: ExplanationData, index: int) -> str:
         return f"{_all_outputs(why)} for {why.class_names[index]}"
     if why.prediction.numel() == 1:
         return _all_outputs(why)
-    place = [int(axis) for axis in torch.unravel_index(torch.tensor(index), why.prediction.shape)]
+    place = [int(axis) for axis in np.unravel_index(index, why.prediction.shape)]
     return f"{why.output_name or 'Output'} {place}"
 
 

@@ -39,7 +39,7 @@ class Part:
     def cells(self) -> int:
         return prod(self.shape)
 
-    @property
+    @cached_property
     def feature_shape(self) -> tuple[int, ...]:
         return tuple(size for axis, size in enumerate(self.shape, 1) if axis != self.time_dim)
 

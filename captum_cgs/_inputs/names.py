@@ -1,7 +1,8 @@
 """Read the names and units that users give to features."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
+from math import prod
 from typing import Any
 
 Shape = tuple[int, ...]
@@ -11,19 +12,19 @@ Units = Mapping[str, str] | Sequence[str | None] | None
 
 def checked_names(given: FeatureNames, shapes: Sequence[Shape]) -> tuple[str, ...]:
     """A name for each feature. `shapes` holds the sizes of each input tensor's feature axes."""
-    entries = [None] * len(shapes) if given is None else [given] if isinstance(given, str) else list(given)
-    prefixes = [f"input {number}, " * (len(shapes) > 1) for number in range(len(shapes))]
-    defaults = [_numbered(shape, prefix) for shape, prefix in zip(shapes, prefixes, strict=True)]
-    count = sum(map(len, defaults))
-    by_tensor = [entries] if given is not None and len(shapes) == 1 else entries
+    prefixes = [f"input {number}, " for number in range(len(shapes))] if len(shapes) > 1 else [""]
+    if given is None:
+        return tuple(chain.from_iterable(map(_numbered, shapes, prefixes)))
+    entries = [given] if isinstance(given, str) else list(given)
+    by_tensor = [entries] if len(shapes) == 1 else entries
     if len(by_tensor) == len(shapes) and all(map(_is_list, by_tensor)):
         found = [
-            default if names is None else _from_axes(list(names), shape)
-            for names, shape, default in zip(by_tensor, shapes, defaults, strict=True)
+            _numbered(shape, prefix) if names is None else _from_axes(list(names), shape)
+            for names, shape, prefix in zip(by_tensor, shapes, prefixes, strict=True)
         ]
         if all(found):
-            return tuple(name for names in found for name in names)
-    if len(entries) == count:
+            return tuple(chain.from_iterable(found))
+    if len(entries) == (count := sum(map(prod, shapes))):
         return tuple(map(str, entries))
     raise ValueError(
         f"feature_names has {len(entries)} name(s), but inputs has {count} feature(s), on axes of sizes "
@@ -55,7 +56,8 @@ def checked_units(given: Units, names: tuple[str, ...], output_name: str) -> tup
 
 
 def _numbered(shape: Shape, prefix: str) -> list[str]:
-    return [f"{prefix}feature {index if len(index) > 1 else sum(index)}" for index in product(*map(range, shape))]
+    indices = product(*map(range, shape)) if len(shape) > 1 else range(prod(shape))
+    return [f"{prefix}feature {index}" for index in indices]
 
 
 def _is_list(entry: object) -> bool:
@@ -66,7 +68,7 @@ def _from_axes(entries: list[Any], shape: Shape) -> list[str]:
     """One tensor's names, from a name for each feature, a list for each axis, or one axis's. Empty if none fits."""
     if len(entries) == len(shape) and all(map(_is_list, entries)):
         axes = [range(size) if axis is None else list(axis) for axis, size in zip(entries, shape, strict=True)]
-    elif len(entries) == len(_numbered(shape, "")):
+    elif len(entries) == prod(shape):
         return list(map(str, entries))
     elif shape.count(len(entries)) == 1:
         axes = [entries if size == len(entries) else range(size) for size in shape]

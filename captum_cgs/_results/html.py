@@ -8,7 +8,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -18,7 +17,7 @@ from captum_cgs._contents.formatting import counted
 from captum_cgs._contents.summary import SummaryData
 from captum_cgs.plots import _choices, plot_waterfall
 from captum_cgs.plots._strips import strips_picture
-from captum_cgs.plots._summaries import frequency_panel
+from captum_cgs.plots._summaries import frequency_picture
 
 _DPI = 130
 _WIDE, _NARROW = 8.5, 5  # inches, for a laptop and for a phone
@@ -33,9 +32,7 @@ def explanation(why: ExplanationData) -> str:
 def report(summary: SummaryData, explanations: Sequence[ExplanationData], title: str) -> str:
     correct = summary.correct
     shown = {
-        kind: [
-            _parts(explanations[row]) | {"sample": summary.samples[row], "label": summary.labels[row]} for row in rows
-        ]
+        kind: [(summary.samples[row], summary.labels[row], _parts(explanations[row])) for row in rows]
         for kind, rows in _chosen_rows(summary).items()
     }
     ranks = [rank for rank in summary.feature_ranking() if rank.share]
@@ -44,7 +41,7 @@ def report(summary: SummaryData, explanations: Sequence[ExplanationData], title:
         "summary": summary,
         "ranks": ranks[: _choices.MAX_LANES],
         "used": len(ranks),
-        "when": _images(frequency_panel(summary), _WIDE, _NARROW),
+        "when": _images(_frequency(summary, None, None), _WIDE, _NARROW),
         "classes": [_class_card(summary, label, size) for label, size in summary.largest_classes(_MAX_CLASSES).items()],
         "outcomes": None if correct is None else _outcomes(summary, correct),
         "shown": shown,
@@ -59,15 +56,22 @@ def _class_card(summary: SummaryData, label: str, size: int) -> dict[str, Any]:
     if right == 0:
         return card
     correct = None if right is None else True
-    when = _images(frequency_panel(summary, label, correct), _NARROW)
+    when = _images(_frequency(summary, label, correct), _NARROW)
     return card | {"ranks": summary.feature_ranking(label, correct=correct), "when": when}
 
 
 def _outcomes(summary: SummaryData, correct: np.ndarray) -> dict[str, Any]:
     """For the right and for the wrong predictions, their number and their ranking."""
-    sides = {"right": True, "wrong": False}
-    counts = {name: int((correct == side).sum()) for name, side in sides.items()}
-    return {name: (n, summary.feature_ranking(correct=sides[name]) if n else []) for name, n in counts.items()}
+    outcomes = {}
+    for name, side in (("right", True), ("wrong", False)):
+        count = int((correct == side).sum())
+        outcomes[name] = count, summary.feature_ranking(correct=side) if count else []
+    return outcomes
+
+
+def _frequency(summary: SummaryData, label: str | None, correct: bool | None) -> object:
+    panel = "How often each step is in a mask", summary.frequency(label, correct=correct)
+    return frequency_picture([panel], summary.feature_ranking(label, correct=correct), _choices.MAX_LANES)
 
 
 def _chosen_rows(summary: SummaryData) -> dict[str, list[int]]:
@@ -95,7 +99,7 @@ def _parts(why: ExplanationData) -> dict[str, Any]:
     }
 
 
-def _images(figure: Figure | Axes, *widths: float) -> list[str]:
+def _images(figure: object, *widths: float) -> list[str]:
     """The figure at each width, as a URL that holds it."""
     assert isinstance(figure, Figure)
     urls = []

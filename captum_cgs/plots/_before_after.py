@@ -4,12 +4,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from captum_cgs._contents import wording
 from captum_cgs._contents.explanation import ExplanationData, checked_explanation
 from captum_cgs._contents.formatting import number, percent
-from captum_cgs.plots._canvas import AnyFigure, figure_or_new, label_rows, name_axes, set_title, whole_ticks
+from captum_cgs.plots._canvas import (
+    AnyFigure,
+    figure_or_new,
+    label_rows,
+    lanes_height,
+    name_axes,
+    set_title,
+    whole_ticks,
+)
 from captum_cgs.plots._choices import INK, SERIES, Series, folded_note, shown_features
-from captum_cgs.plots._strips import GIVEN, MASKED, draw_lanes, height_for
+from captum_cgs.plots._strips import GIVEN, MASKED, draw_lanes
 
 _BEFORE, _AFTER = "as given", "strips masked"
 _MOST_BARS, _MOST_SERIES = 10, 4
@@ -19,19 +26,18 @@ def plot_before_after(explanation: ExplanationData, figure: AnyFigure | None = N
     """The series on the left. On the right, bars for classes or a few values, and lines for a forecast."""
     why = checked_explanation("explanation", explanation)
     features = shown_features(why)
-    figure = figure_or_new(figure, 12, max(height_for(len(features)), 3.5))
+    figure = figure_or_new(figure, 12, max(lanes_height(len(features)), 3.5))
     grid = figure.add_gridspec(1, 2, width_ratios=(2, 1))
     ax = figure.add_subplot(grid[0])
     draw_lanes(ax, why, features, masked=True)
     set_title(ax, f"The series: {_BEFORE} (solid), and with its {_AFTER} (dashed)", folded_note(why, features))
 
     before, after = (_shown(why, outputs) for outputs in (why.prediction, why.masked_prediction))
-    is_classifier = why.output is not None and why.output.is_classifier
-    quantity = "probability" if is_classifier else why.output_name or "output"
-    if len(before) == 1 and (before.size < 4 or why.class_names or is_classifier):
+    quantity = "probability" if why.is_classifier else why.output_name or "output"
+    if len(before) == 1 and (before.size < 4 or why.class_names or why.is_classifier):
         _draw_bars(figure.add_subplot(grid[1]), why, before[0], after[0], quantity)
         return figure
-    shown = _most(np.abs(after - before).sum(1), _MOST_SERIES)
+    shown = _largest(np.abs(after - before).sum(1), _MOST_SERIES)
     column = grid[1].subgridspec(len(shown), 1)
     panels = [figure.add_subplot(column[row]) for row in range(len(shown))]
     for ax, index in zip(panels, shown, strict=True):
@@ -39,7 +45,7 @@ def plot_before_after(explanation: ExplanationData, figure: AnyFigure | None = N
         ax.plot(after[index], **MASKED, label=_AFTER)
         whole_ticks(ax)
         name = _names(why, len(before), quantity)[index] if len(before) > 1 else why.output_unit
-        name_axes(ax, "output step" * (ax is panels[-1]), name)
+        name_axes(ax, "output step" if ax is panels[-1] else "", name)
     panels[0].legend(fontsize=8, frameon=False)
     set_title(panels[0], f"The prediction: {quantity}")
     return figure
@@ -47,7 +53,7 @@ def plot_before_after(explanation: ExplanationData, figure: AnyFigure | None = N
 
 def _shown(why: ExplanationData, outputs: Tensor) -> Series:
     """A row for each line to draw, or a single row of bars."""
-    if why.output is not None and (probabilities := wording.probabilities(why, outputs)) is not None:
+    if why.output is not None and (probabilities := why.probabilities(outputs)) is not None:
         if not why.output.is_independent or outputs.numel() == 1:
             return (probabilities if len(probabilities) == 1 else probabilities.T).numpy()
         outputs = probabilities[:, 1].reshape(outputs.shape)
@@ -56,7 +62,7 @@ def _shown(why: ExplanationData, outputs: Tensor) -> Series:
 
 
 def _draw_bars(ax: Axes, why: ExplanationData, before: Series, after: Series, quantity: str) -> None:
-    shown = _most(np.maximum(before, after), _MOST_BARS)
+    shown = _largest(np.maximum(before, after), _MOST_BARS)
     places = np.arange(len(shown))
     given = ax.barh(places - 0.2, before[shown], 0.36, color=SERIES, label=_BEFORE)
     masked = ax.barh(places + 0.2, after[shown], 0.36, color="white", edgecolor=INK, hatch="///", label=_AFTER)
@@ -74,5 +80,5 @@ def _names(why: ExplanationData, count: int, quantity: str) -> list[str]:
     return [f"{'class' if quantity == 'probability' else quantity} {index}" for index in range(count)]
 
 
-def _most(values: Series, count: int) -> list[int]:
+def _largest(values: Series, count: int) -> list[int]:
     return sorted(np.argsort(-values, kind="stable")[:count].tolist())

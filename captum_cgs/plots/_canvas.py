@@ -16,6 +16,8 @@ from captum_cgs.plots._choices import short_label
 AnyFigure = Figure | SubFigure
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' text: a dollar sign starts no formula
 
+WIDTH = 8.5  # inches, of a sample's picture
+
 _TITLE_LETTERS = 88
 
 
@@ -28,14 +30,14 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
-def new_figure(width: float, height: float) -> Figure:
-    return Picture(figsize=(width, height), layout="constrained")
+def lanes_height(lanes: int) -> float:
+    return 1.5 + lanes * min(max(3.6 / lanes, 0.36), 1.2)
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> tuple[Axes, Figure | Axes]:
     """The axes to draw on, and what to return: the caller's axes, or else the new figure."""
     if ax is None:
-        figure = new_figure(width, height)
+        figure = Picture(figsize=(width, height), layout="constrained")
         return figure.add_subplot(), figure
     if not isinstance(ax, Axes):
         raise TypeError(f"ax is of type {type(ax).__name__}; expected matplotlib Axes, such as figure.add_subplot().")
@@ -47,7 +49,7 @@ def figure_or_new(figure: AnyFigure | None, width: float, height: float) -> AnyF
         raise TypeError(
             f"figure is of type {type(figure).__name__}; this picture has several panels, so pass a Figure."
         )
-    return new_figure(width, height) if figure is None else figure
+    return Picture(figsize=(width, height), layout="constrained") if figure is None else figure
 
 
 def set_title(ax: Axes, *sentences: str) -> None:

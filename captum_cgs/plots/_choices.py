@@ -1,6 +1,7 @@
 """What a picture of strips shows, whatever draws it: colours, the features and their order, shades and scales."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,18 +32,20 @@ Range = tuple[float, float]
 class Shade(NamedTuple):
     number: int  # as in the table of strips
     strip: Strip
+    lane: int
     colour: str
     opacity: float
 
 
 def shown_features(why: ExplanationData) -> list[int]:
     """The features that get a lane, with the strongest strips first."""
-    count, strips = len(why.feature_names), why.strips + why.against
-    totals = np.zeros(count)
-    np.add.at(totals, [strip.feature for strip in strips], [why.strength(strip) for strip in strips])
-    ranked = sorted(dict.fromkeys(strip.feature for strip in strips), key=lambda feature: -totals[feature])
-    lanes = count if count <= _ALL_SHOWN else int(np.clip(len(ranked), _FEWEST_LANES, MAX_LANES))
-    return list(dict.fromkeys([*ranked, *range(count)]))[:lanes]
+    totals: dict[int, float] = defaultdict(float)
+    for strip in why.strips + why.against:
+        totals[strip.feature] += why.strength(strip)
+    count = len(why.feature_names)
+    lanes = count if count <= _ALL_SHOWN else min(max(len(totals), _FEWEST_LANES), MAX_LANES)
+    ranked = sorted(totals, key=lambda feature: -totals[feature])
+    return [*ranked, *(feature for feature in range(count) if feature not in totals)][:lanes]
 
 
 def are_bands(names: Sequence[str]) -> bool:
@@ -59,13 +62,15 @@ def folded_note(why: ExplanationData, features: list[int]) -> str:
     return f"Not shown: {folded:,} of {len(why.feature_names):,} features, {with_strips or 'none'} with strips."
 
 
-def shades(why: ExplanationData) -> list[Shade]:
-    """The strips for and then against, darker where they are stronger."""
+def shades(why: ExplanationData, features: Sequence[int]) -> list[Shade]:
+    """The strips of `features`, for and then against, darker where they are stronger."""
     sides = [(strip, SALIENT) for strip in why.strips] + [(strip, AGAINST) for strip in why.against]
-    strongest = max((why.strength(strip) for strip, _ in sides), default=0)
+    strengths = [why.strength(strip) for strip, _ in sides]
+    opacities = np.interp(strengths, (0, max(strengths, default=0)), _OPACITY).tolist()
     return [
-        Shade(number, strip, colour, float(np.interp(why.strength(strip), (0, strongest), _OPACITY)))
-        for number, (strip, colour) in enumerate(sides, 1)
+        Shade(place + 1, strip, features.index(strip.feature), colour, opacities[place])
+        for place, (strip, colour) in enumerate(sides)
+        if strip.feature in features
     ]
 
 
@@ -79,12 +84,6 @@ def lane_heights(lane: int, values: Series, scale: Range) -> Series:
     """Where to draw values, on an axis that runs downward with a lane around each whole number."""
     low, high = scale
     return lane - 0.8 * (values - (low + high) / 2) / (high - low or 1)
-
-
-def lane_lines(series: list[Series], ranges: list[Range]) -> list[Series]:
-    """For each lane, its points as (step, height). A single value becomes a short line."""
-    heights = [lane_heights(lane, *pair) for lane, pair in enumerate(zip(series, ranges, strict=True))]
-    return [np.column_stack([range(len(y)), y] if len(y) > 1 else [(-0.3, 0.3), y.repeat(2)]) for y in heights]
 
 
 def short_label(name: str) -> str:

@@ -3,16 +3,21 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
-from numpy.typing import NDArray
 
 from captum_cgs._contents.explanation import ExplanationData, checked_explanation
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Tensors, as_tuple
-from captum_cgs.plots._canvas import AnyFigure, figure_or_new, label_rows, name_axes, set_title, whole_ticks
-from captum_cgs.plots._choices import INK, SALIENT, lane_lines, short_label, value_range
-from captum_cgs.plots._strips import height_for
+from captum_cgs.plots._canvas import (
+    AnyFigure,
+    figure_or_new,
+    label_rows,
+    lanes_height,
+    name_axes,
+    set_title,
+    whole_ticks,
+)
+from captum_cgs.plots._choices import INK, SALIENT, Series, lane_heights, short_label, value_range
 
 _MAX_ROWS = 40
 _SHADES = LinearSegmentedColormap.from_list("salience", ["white", SALIENT])
@@ -34,14 +39,14 @@ def plot_comparison(
     # Every method has its say in which features are shown, or only ours would seem complete.
     weights = sum(grid.sum(1) / (grid.sum() or 1) for _, grid in grids)
     features = sorted(np.argsort(-weights, kind="stable")[:_MAX_ROWS].tolist())
-    series = [why.series[feature] for feature in features]
-    lines = lane_lines(series, [value_range(values) for values in series])
 
-    figure = figure_or_new(figure, 1.5 + 3.6 * len(grids), height_for(len(features)))
+    figure = figure_or_new(figure, 1.5 + 3.6 * len(grids), lanes_height(len(features)))
     panels = figure.subplots(1, len(grids), sharex=True, sharey=True, squeeze=False)[0]
     for ax, (name, grid) in zip(panels, grids, strict=True):
         ax.imshow(grid[features], _SHADES, vmin=0, vmax=grid.max() or 1, aspect="auto", interpolation="nearest")
-        ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.7), autolim=False)
+        for lane, values in enumerate(why.series[feature] for feature in features):
+            marker = "_" if len(values) == 1 else ""
+            ax.plot(lane_heights(lane, values, value_range(values)), color=INK, linewidth=0.7, marker=marker)
         whole_ticks(ax)
         name_axes(ax, "step")
         ax.tick_params(axis="y", length=0)
@@ -50,7 +55,7 @@ def plot_comparison(
     return figure
 
 
-def _grid(why: ExplanationData, name: object, values: Tensors | ExplanationData) -> NDArray[np.float64]:
+def _grid(why: ExplanationData, name: object, values: Tensors | ExplanationData) -> Series:
     given = as_tuple(values.mask if isinstance(values, ExplanationData) else values)
     tensors = [checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
     shapes, expected = [tuple(tensor.shape) for tensor in tensors], [part.shape for part in why.layout.parts]

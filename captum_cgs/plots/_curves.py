@@ -29,13 +29,8 @@ def plot_error_by_area(explanations: Iterable[ExplanationData], ax: Axes | None 
     if not found:
         raise ValueError("explanations is empty; expected one for each area to compare.")
     ax, drawn = axes_or_new(ax, 6, 3.5)
-    ax.plot(
-        [0, *(why.area for why in found)],
-        [0, *(why.score for why in found)],
-        "o-",
-        color=SERIES,
-        markevery=slice(1, None),
-    )
+    areas, scores = [why.area for why in found], [why.score for why in found]
+    ax.plot([0, *areas], [0, *scores], "o-", color=SERIES, markevery=slice(1, None))
     ax.set(xlim=(0, None), ylim=(0, None))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     name_axes(ax, "share of the cells that the mask covers", f"{found[0].objective} score")

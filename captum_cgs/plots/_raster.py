@@ -5,8 +5,9 @@ white or a shade of a strip's colour, plus an amount of ink.
 """
 
 import textwrap
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -17,11 +18,12 @@ from PIL import Image, ImageDraw, ImageFont
 from captum_cgs._contents.explanation import ExplanationData
 from captum_cgs._contents.formatting import stamps
 from captum_cgs.plots import _choices
-from captum_cgs.plots._choices import AGAINST, INK, SALIENT, Series
+from captum_cgs.plots._choices import AGAINST, INK, SALIENT, Range, Series
+from captum_cgs.plots._time_axis import TimeAxis
 
 # TensorBoard shows pictures at about half of this size, so the text is large.
 _WIDTH, _LINE, _FONT_SIZE = 440, 23, 19  # of the plotted area, of a line of text, and of its letters
-_MARGIN, _TITLE_LINES, _LANES = 60, 4, 8
+_MARGIN, _LANES = 60, 8
 _OVERSAMPLING = 2
 _INKS, _SHADES = 8, 15  # amounts of ink on each ground, and grounds of each colour
 _FULL_INK, _FAINT_INK, _RULE_INK = _INKS - 1, 3, 1
@@ -36,50 +38,50 @@ def mask_picture(why: ExplanationData) -> Image.Image:
 
 def series_picture(why: ExplanationData, title: str) -> Image.Image:
     """The features that matter, beside their baselines and under their strips."""
-    features, longest = _choices.shown_features(why)[:_LANES], int(why.layout.steps.argmax())
-    steps, times = int(why.layout.steps[longest]), why.times_of(longest)
-    ticks = _ticks(steps, 5 if times is None else 2)
-    labels = list(map(str, ticks)) if times is None else stamps(times, ticks)
-    canvas = _Canvas(
-        [why.feature_names[feature] for feature in features], f"{title} {_choices.folded_note(why, features)}"
-    )
-    canvas.label_axis(
-        "step" if times is None else "time", dict(zip((np.array(ticks) + 0.5) / steps, labels, strict=True))
-    )
-    for _, strip, colour, opacity in _choices.shades(why):
-        if strip.feature in features:
-            stop = 1 if why.layout.steps[strip.feature] == 1 else strip.stop / steps  # a static value spans its lane
-            canvas.shade(features.index(strip.feature), strip.start / steps, stop, _ground(colour, opacity))
+    features, axis = _choices.shown_features(why)[:_LANES], TimeAxis(why)
+    names = [why.feature_names[feature] for feature in features]
+    canvas = _Canvas(names, f"{title} {_choices.folded_note(why, features)}", axis.limits)
+    longest = int(why.layout.steps.argmax())
+    places, _ = axis.line(longest, why.series[longest])
+    times = None if axis.name == "step" else why.times_of(longest)
+    ticks = _ticks(why.layout.steps[longest], 5 if times is None else 2)
+    labels = map(str, ticks) if times is None else stamps(times, ticks)
+    canvas.label_axis("step" if times is None else "time", places[ticks], labels)
+    for shade in _choices.shades(why, features):
+        canvas.shade(shade.lane, *axis.span(shade.strip), _ground(shade.colour, shade.opacity))
     for lane, feature in enumerate(features):
         given, usual = why.series[feature], why.baseline_series[feature]
         scale = _choices.value_range(given, usual)
         for values, ink in ((usual, _FAINT_INK), (given, _FULL_INK)):
-            canvas.line(_choices.lane_heights(lane, values, scale), steps, ink)
+            canvas.line(*axis.line(feature, _choices.lane_heights(lane, values, scale)), ink)
     return canvas.finished()
 
 
 def shares_picture(rows: Sequence[tuple[str, list[float]]], steps: list[int], title: str, warns: bool) -> Image.Image:
     """A lane for each feature, darker at the steps when its share was higher, and its share now as a number."""
-    canvas = _Canvas([name for name, _ in rows], title, title_lines=2, title_ground=_ground(SALIENT, 0.4 * warns))
-    canvas.label_axis("step", {(column + 0.5) / len(steps): str(steps[column]) for column in _ticks(len(steps), 5)})
+    names, limits, ticks = [name for name, _ in rows], (-0.5, len(steps) - 0.5), _ticks(len(steps), 5)
+    canvas = _Canvas(names, title, limits, title_lines=2, title_ground=_ground(SALIENT, 0.4 if warns else 0))
+    canvas.label_axis("step", ticks, [str(steps[tick]) for tick in ticks])
     columns = np.arange(_WIDTH) * len(steps) // _WIDTH
     for lane, (_, shares) in enumerate(rows):
-        canvas.shade(lane, 0, 1, _ground(SALIENT, np.array(shares)[columns]))
+        canvas.shade(lane, *limits, _ground(SALIENT, np.array(shares)[columns]))
         canvas.write(f"{shares[-1]:.0%}", canvas.left + _WIDTH + 5, canvas.middle(lane))
     return canvas.finished()
 
 
 class _Canvas:
-    """A title on top, a named lane for each feature, and an axis below. Places along a lane run from 0 to 1."""
+    """A title on top, a named lane for each feature, and an axis below. Lanes span the axis's `limits`."""
 
-    def __init__(self, names: list[str], title: str, title_lines: int = _TITLE_LINES, title_ground: Ground = 0) -> None:
-        names = list(map(_choices.short_label, names))
-        self._lane = int(np.clip(300 // len(names), _LINE, 70))
+    def __init__(
+        self, names: list[str], title: str, limits: Range, title_lines: int = 4, title_ground: Ground = 0
+    ) -> None:
+        names, self._limits = list(map(_choices.short_label, names)), limits
+        self._lane = min(max(300 // len(names), _LINE), 70)
         self.left, self._top = 20 + max(_text(name).shape[1] for name in ["time", *names]), title_lines * _LINE + 10
         self._bottom = self._top + self._lane * len(names)
         self._ink = np.zeros((self._bottom + _LINE + 8, self.left + _WIDTH + _MARGIN), np.uint8)
         self._ground = np.zeros_like(self._ink)
-        self._lines: Image.Image | None = None
+        self._lines = Image.new("L", (_WIDTH * _OVERSAMPLING, self._lane * len(names) * _OVERSAMPLING))
         self._ground[: self._top - 4] = title_ground
         for number, line in enumerate(textwrap.wrap(title, self._ink.shape[1] // 11, max_lines=title_lines)):
             left = 6
@@ -98,37 +100,37 @@ class _Canvas:
         area = self._ink[top : top + _LINE, left : left + _text(text).shape[1]]
         np.maximum(area, _text(text)[:, : area.shape[1]], out=area)
 
-    def label_axis(self, name: str, ticks: dict[float, str]) -> None:
+    def label_axis(self, name: str, places: Iterable[float], labels: Iterable[str]) -> None:
         self.write(name, 6, self._bottom + 4)
-        for place, label in ticks.items():
+        for place, label in zip(places, labels, strict=True):
             width = _text(label).shape[1]
-            left = np.clip(round(place * _WIDTH - width / 2), -10, _WIDTH + _MARGIN - width)
-            self.write(label, max(self.left + int(left), 0), self._bottom + 4)
+            left = min(max(round(self._pixels(place) - width / 2), -10), _WIDTH + _MARGIN - width)
+            self.write(label, max(self.left + left, 0), self._bottom + 4)
 
     def shade(self, lane: int, start: float, stop: float, ground: Ground) -> None:
-        top, left = self._top + lane * self._lane, self.left + min(round(start * _WIDTH), _WIDTH - 2)
-        self._ground[top + 1 : top + self._lane, left : max(self.left + round(stop * _WIDTH), left + 2)] = ground
+        top, left = self._top + lane * self._lane, min(round(self._pixels(start)), _WIDTH - 2)
+        right = max(round(self._pixels(stop)), left + 2)
+        self._ground[top + 1 : top + self._lane, self.left + left : self.left + right] = ground
 
-    def line(self, heights: Series, steps: int, ink: int) -> None:
-        """`heights` are in lanes, one for each of the first steps; a single one stands for all."""
-        size = np.array([_WIDTH, self._bottom - self._top]) * _OVERSAMPLING
-        self._lines = self._lines or Image.new("L", tuple(size.tolist()))
-        places = (np.arange(len(heights)) + 0.5) / steps if len(heights) > 1 else np.array([0.0, 1])
-        heights = np.resize(heights, len(places))
+    def line(self, places: Series, heights: Series, ink: int) -> None:
+        """`heights` are in lanes. Missing ones leave a gap."""
         if len(places) > 4 * _WIDTH:  # only the extremes under a pixel can be seen
             starts = np.arange(0, len(places), len(places) // _WIDTH)
             heights = np.column_stack([side.reduceat(heights, starts) for side in (np.fmin, np.fmax)]).ravel()
             places = places[starts].repeat(2)
-        points = np.column_stack([places * size[0], (heights + 0.5) * self._lane * _OVERSAMPLING])
-        for piece in np.split(points, np.flatnonzero(~np.isfinite(heights))):
-            piece = piece[np.isfinite(piece[:, 1])]
-            piece = np.add(piece, [[-2, 0], [2, 0]]) if len(piece) == 1 else piece  # a point would draw nothing
+        points = np.column_stack([self._pixels(places), (heights + 0.5) * self._lane]) * _OVERSAMPLING
+        ends = np.flatnonzero(np.diff(np.isfinite(heights), prepend=False, append=False))
+        for start, stop in ends.reshape(-1, 2):
+            piece = points[start:stop] if stop - start > 1 else np.add(points[start], [[-2, 0], [2, 0]])  # a short dash
             ImageDraw.Draw(self._lines).line(piece.ravel().tolist(), ink, 2 * _OVERSAMPLING)
 
+    def _pixels(self, places: Any) -> Any:
+        first, last = self._limits
+        return (places - first) / (last - first) * _WIDTH
+
     def finished(self) -> Image.Image:
-        if self._lines is not None:
-            area = self._ink[self._top : self._bottom, self.left : self.left + _WIDTH]
-            np.maximum(area, np.asarray(self._lines.reduce(_OVERSAMPLING)), out=area)
+        area = self._ink[self._top : self._bottom, self.left : self.left + _WIDTH]
+        np.maximum(area, np.asarray(self._lines.reduce(_OVERSAMPLING)), out=area)
         picture = Image.fromarray(self._ground * _INKS + self._ink)
         picture.putpalette(_palette())
         return picture
@@ -149,12 +151,12 @@ def _text(text: str) -> NDArray[np.uint8]:
     return np.asarray(stencil)
 
 
-@lru_cache(maxsize=1)
+@cache
 def _palette() -> bytes:
     grounds = np.concatenate([np.linspace(to_rgb("white"), to_rgb(each), _SHADES + 1) for each in (SALIENT, AGAINST)])
     return (255 * np.linspace(grounds, to_rgb(INK), _INKS, axis=1)).round().astype(np.uint8).tobytes()
 
 
-@lru_cache(maxsize=1)
+@cache
 def _font() -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(f"{mpl.get_data_path()}/fonts/ttf/DejaVuSans.ttf", _FONT_SIZE)

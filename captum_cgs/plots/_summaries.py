@@ -1,11 +1,11 @@
 """A picture for each part of a `Summary`."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.ticker import PercentFormatter
 
 from captum_cgs._contents.summary import FeatureRank, SummaryData
@@ -15,7 +15,6 @@ from captum_cgs.plots._canvas import (
     figure_or_new,
     label_rows,
     name_axes,
-    new_figure,
     set_title,
     whole_ticks,
 )
@@ -30,37 +29,37 @@ def plot_frequency(summary: SummaryData, figure: AnyFigure | None = None, *, by_
 
     It shows the 40 strongest features, or all the bands of a spectrogram.
     """
-    classes = _checked(summary).largest_classes(_MAX_PANELS * by_class)
+    classes = _checked(summary).largest_classes(_MAX_PANELS if by_class else 0)
     panels = [(f"All {len(summary)} samples", summary.frequency())]
     panels += [(f"{short_label(label)} ({count})", summary.frequency(label)) for label, count in classes.items()]
-    features = _leading_features(summary.feature_ranking(), _MAX_ROWS)
-    rows = -(-len(panels) // _COLUMNS)
-    columns = -(-len(panels) // rows)
-    figure = figure_or_new(figure, max(2.5 + 2.7 * columns, 8), rows * _panel_height(features))
+    return frequency_picture(panels, summary.feature_ranking(), _MAX_ROWS, figure)
+
+
+def frequency_picture(
+    panels: list[tuple[str, Series]], ranks: list[FeatureRank], most: int, figure: AnyFigure | None = None
+) -> AnyFigure:
+    """Titled panels of frequencies on one scale, for at `most` so many of the ranked features."""
+    if are_bands([rank.name for rank in ranks]):
+        shown, lines = sorted(ranks, key=lambda rank: -rank.feature), MAX_LANES
+    else:
+        shown = [rank for place, rank in enumerate(ranks[:most]) if rank.share or place < _FEWEST_ROWS]
+        lines = max(len(shown), _FEWEST_ROWS)
+    rows = ceil(len(panels) / _COLUMNS)
+    columns = ceil(len(panels) / rows)
+    figure = figure_or_new(figure, max(2.5 + 2.7 * columns, 8), rows * (0.8 + 0.17 * lines))
     grid = figure.subplots(rows, columns, squeeze=False)
-    highest = max(np.nanmax(shares) for _, shares in panels)
+    features, highest = [rank.feature for rank in shown], max(np.nanmax(shares) for _, shares in panels) or 1
     for number, (ax, (title, shares)) in enumerate(zip(grid.flat, panels, strict=False)):
-        image = _draw_frequency(ax, summary, shares, features, highest)
+        image = ax.imshow(shares[features], "Oranges", vmin=0, vmax=highest, aspect="auto", interpolation="nearest")
+        label_rows(ax, [rank.name for rank in shown], every=ceil(len(shown) / lines))
+        whole_ticks(ax)
         ax.tick_params(labelleft=number % columns == 0)
-        name_axes(ax, "step" * (number + columns >= len(panels)))
+        name_axes(ax, "step" if number + columns >= len(panels) else "")
         set_title(ax, title)
     bar = figure.colorbar(image, ax=grid, format=PercentFormatter(1), aspect=20 * rows, pad=0.02)
-    bar.set_label("share of the masks that hold the cell", fontsize=9)
+    bar.set_label("share of the masks", fontsize=9)
     for ax in grid.flat[len(panels) :]:
         ax.set_visible(False)
-    return figure
-
-
-def frequency_panel(summary: SummaryData, label: str | None = None, correct: bool | None = None) -> Figure:
-    """One panel of `plot_frequency`, with its own strongest features and scale."""
-    features = _leading_features(summary.feature_ranking(label, correct=correct), MAX_LANES)
-    shares = summary.frequency(label, correct=correct)
-    figure = new_figure(8, _panel_height(features))
-    ax = figure.add_subplot()
-    image = _draw_frequency(ax, summary, shares, features, np.nanmax(shares))
-    figure.colorbar(image, ax=ax, format=PercentFormatter(1), pad=0.02).ax.tick_params(labelsize=8)
-    name_axes(ax, "step")
-    set_title(ax, "How often each step is in a mask")
     return figure
 
 
@@ -83,7 +82,7 @@ def plot_strip_lengths(summary: SummaryData, ax: Axes | None = None, *, label: A
     lengths = _checked(summary).strip_lengths(label)
     ax, drawn = axes_or_new(ax, 6, 3.5)
     longest = int(lengths.max(initial=1))
-    width = -(-longest // _MAX_BARS)
+    width = ceil(longest / _MAX_BARS)
     ax.hist(lengths, (np.arange(0, longest + width, width) + 0.5).tolist(), color=SERIES, rwidth=0.9)
     whole_ticks(ax)
     name_axes(ax, "length in steps", "strips")
@@ -103,15 +102,8 @@ def plot_least_typical(summary: SummaryData, ax: Axes | None = None, *, count: i
     ax.scatter(likeness[count:], heights[count:], 12, SERIES, alpha=0.6, linewidths=0)
     ax.scatter(likeness[:count], heights[:count], 30, SALIENT, marker="D", edgecolors=INK, linewidths=0.6)
     for each, height in zip(samples[:count], heights, strict=False):
-        ax.annotate(
-            str(each.sample),
-            (each.likeness, height),
-            (-6, 0),
-            textcoords="offset points",
-            ha="right",
-            va="center",
-            size=8,
-        )
+        point = each.likeness, height
+        ax.annotate(str(each.sample), point, (-6, 0), textcoords="offset points", ha="right", va="center", size=8)
     label_rows(ax, list(classes) or ["all samples"])
     ax.hlines(np.arange(1, len(row_of)) - 0.5, -0.08, 1.02, colors=RULE, linewidths=0.5)
     ax.set_xlim(-0.08, 1.02)
@@ -124,21 +116,3 @@ def _checked(summary: object) -> SummaryData:
     if not isinstance(summary, SummaryData):
         raise TypeError(f"summary is of type {type(summary).__name__}; expected Summary(explanations).")
     return summary
-
-
-def _leading_features(ranks: list[FeatureRank], most: int) -> list[int]:
-    if are_bands([rank.name for rank in ranks]):
-        return list(reversed(range(len(ranks))))
-    return [rank.feature for place, rank in enumerate(ranks[:most]) if rank.share or place < _FEWEST_ROWS]
-
-
-def _panel_height(features: list[int]) -> float:
-    return 0.8 + 0.17 * (MAX_LANES if len(features) > _MAX_ROWS else max(len(features), _FEWEST_ROWS))
-
-
-def _draw_frequency(ax: Axes, summary: SummaryData, shares: Series, features: list[int], highest: float) -> AxesImage:
-    image = ax.imshow(shares[features], "Oranges", vmin=0, vmax=highest or 1, aspect="auto", interpolation="nearest")
-    every = -(-len(features) // MAX_LANES) if len(features) > _MAX_ROWS else 1
-    label_rows(ax, [summary.feature_names[feature] for feature in features], every=every)
-    whole_ticks(ax)
-    return image

@@ -1,81 +1,84 @@
 """Place steps on a picture's horizontal axis, by their times where the explanation has them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from captum_cgs._contents.explanation import ExplanationData
-from captum_cgs._contents.formatting import in_whole_units, stamps
+from captum_cgs._contents.explanation import ExplanationData, Strip
+from captum_cgs._contents.formatting import stamps, whole_unit
 from captum_cgs.plots._canvas import whole_ticks
 from captum_cgs.plots._choices import Series, short_label
 
 _DATE_FORMATS = ["%Y", "%b", "%b-%d", "%H:%M", "%H:%M", "%S.%f"]  # for ticks that are years apart, months, ...
 
 
-@dataclass(frozen=True)
 class TimeAxis:
-    places: list[Series]  # for each input tensor, of each of its steps
-    name: str = "step"
-    labels: NDArray[Any] | None = None  # times that cannot be placed, such as text, still name their steps
+    """One axis for all the input tensors. A static value spans the whole of it."""
 
-    @classmethod
-    def of(cls, why: ExplanationData) -> "TimeAxis":
-        parts, times = why.layout.parts, list(why.times or [None] * len(why.layout.parts))
-        steps = [np.arange(part.steps, dtype=float) for part in parts]
-        timed = {place: each for place, each in enumerate(times) if each is not None and len(each) > 1}
-        if not timed or len(timed) < sum(part.steps > 1 for part in parts):
-            return cls(steps)
-        first = next(iter(timed.values()))
-        kinds = {each.dtype.kind.replace("i", "f").replace("u", "f") for each in timed.values()}
-        if kinds not in ({"M"}, {"m"}, {"f"}) or not all((each[1:] > each[:-1]).all() for each in timed.values()):
-            return cls(steps, "time", first) if all(np.array_equal(first, t) for t in timed.values()) else cls(steps)
-        joined, name = np.concatenate(list(timed.values())), "time"
-        if kinds == {"M"}:
-            joined, name = dates.date2num(joined), ""
-        elif kinds == {"m"}:
-            joined, unit = in_whole_units(joined)
-            name = f"time ({unit})"
-        pieces = np.split(joined.astype(float), np.cumsum([len(each) for each in timed.values()]))
-        placed = dict(zip(timed, pieces, strict=False))
-        return cls([placed.get(place, pieces[0][:1]) for place in range(len(parts))], name)
+    def __init__(self, why: ExplanationData) -> None:
+        self._part_of = why.layout.part_of_feature
+        steps = {number: part.steps for number, part in enumerate(why.layout.parts) if part.steps > 1}
+        times = [each for number, each in enumerate(why.times) if number in steps and each is not None]
+        self.name, places = "step", [np.arange(count, dtype=float) for count in steps.values()]
+        self._labels = None  # times that cannot be placed, such as text, still name their steps
+        if times and len(times) == len(steps):
+            if placed := _placed(times):
+                self.name, places = placed
+            elif all(np.array_equal(times[0], each) for each in times):
+                self.name, self._labels = "time", times[0]
+        self._places = dict(zip(steps, places, strict=True))
+        self._step = {number: float(np.median(np.diff(each))) for number, each in self._places.items()}
+        ends = [self._span(number, 0, count) for number, count in steps.items()] or [(-0.5, 0.5)]
+        self.limits = min(left for left, _ in ends), max(right for _, right in ends)
 
-    def span(self, part: int, start: int, stop: int) -> tuple[float, float]:
-        """From half a step before `start` to half a step after `stop - 1`. A static value spans the whole axis."""
-        if len(places := self.places[part]) == 1:
-            return self.limits
-        half = float(np.median(np.diff(places))) / 2
-        return places[start] - half, places[stop - 1] + half
+    def line(self, feature: int, values: Series) -> tuple[Series, Series]:
+        """The places and values that draw a feature."""
+        if len(values) == 1:
+            return np.array(self.limits), values.repeat(2)
+        return self._places[self._part_of[feature]], values
 
-    def edges(self, part: int) -> Series:
-        """The borders of cells that leave no gap between them."""
-        places, (first, last) = self.places[part], self.limits
-        return np.array([first, *(places[1:] + places[:-1]) / 2, last])
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        ends = [self.span(part, 0, len(places)) for part, places in enumerate(self.places) if len(places) > 1]
-        return (float(np.min(ends)), float(np.max(ends))) if ends else (-0.5, 0.5)
+    def span(self, strip: Strip) -> tuple[float, float]:
+        """From half a step before its first to half a step after its last."""
+        part = self._part_of[strip.feature]
+        return self._span(part, strip.start, strip.stop) if part in self._places else self.limits
 
     def apply(self, ax: Axes) -> None:
         ax.set_xlim(self.limits)
-        ax.set_xlabel(self.name, fontsize=9)
+        ax.set_xlabel("" if self.name == "date" else self.name, fontsize=9)
         ax.tick_params(axis="x", labelsize=9)
         ax.xaxis.get_offset_text().set_fontsize(9)
-        if not self.name:
+        if self.name == "date":
             locator = dates.AutoDateLocator(minticks=3, maxticks=7)
             formatter = dates.ConciseDateFormatter(locator, formats=_DATE_FORMATS)
             ax.xaxis.set(major_locator=locator, major_formatter=formatter)
-        elif self.labels is not None:
-            ax.xaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=FuncFormatter(self._label))
+        elif self._labels is not None:
+            ax.xaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=self._label)
         elif self.name == "step":
             whole_ticks(ax)
 
+    def _span(self, part: int, start: int, stop: int) -> tuple[float, float]:
+        return self._places[part][start] - self._step[part] / 2, self._places[part][stop - 1] + self._step[part] / 2
+
     def _label(self, step: float, _: int) -> str:
-        if self.labels is None or not 0 <= step < len(self.labels):
+        if self._labels is None or not 0 <= step < len(self._labels):
             return ""
-        return short_label(stamps(self.labels, [int(step)])[0]).replace("$", r"\$")
+        return short_label(stamps(self._labels, [int(step)])[0]).replace("$", r"\$")
+
+
+def _placed(times: list[NDArray[Any]]) -> tuple[str, list[Series]] | None:
+    """The axis's name and the times as numbers, if they are of one kind and rise."""
+    kinds = {each.dtype.kind for each in times}
+    if kinds == {"M"}:
+        name, places = "date", [dates.date2num(each) for each in times]
+    elif kinds == {"m"}:
+        unit, unit_name = whole_unit(np.concatenate(times))
+        name, places = f"time ({unit_name})", [each / unit for each in times]
+    elif kinds <= set("iuf"):
+        name, places = "time", [each.astype(float) for each in times]
+    else:
+        return None
+    return (name, places) if all((np.diff(each) > 0).all() for each in places) else None

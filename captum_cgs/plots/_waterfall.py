@@ -8,10 +8,9 @@ from matplotlib.figure import Figure
 
 from captum_cgs._contents import table, wording
 from captum_cgs._contents.explanation import ExplanationData, checked_explanation
-from captum_cgs._contents.formatting import counted, number
-from captum_cgs.plots._canvas import PLAIN, axes_or_new, label_rows, name_axes, set_title
-from captum_cgs.plots._choices import AGAINST, FAINT, INK, SALIENT, shades, short_label
-from captum_cgs.plots._strips import WIDTH
+from captum_cgs._contents.formatting import counted, signed
+from captum_cgs.plots._canvas import PLAIN, WIDTH, axes_or_new, label_rows, name_axes, set_title
+from captum_cgs.plots._choices import AGAINST, FAINT, INK, SALIENT, short_label
 
 _MAX_BARS = 6  # on each side
 _NEUTRAL = "#AAAAAA"
@@ -25,16 +24,15 @@ def plot_waterfall(explanation: ExplanationData, ax: Axes | None = None) -> Figu
             "explanation has no contributions: max_evals left no rows for them, or it comes from a shard of "
             "version 1. Explain the sample again."
         )
-    names, sizes, colours, notes = zip(*_bars(why), strict=True)
+    names, sizes, colours, texts = zip(*_bars(why), strict=True)
     ax, drawn = axes_or_new(ax, WIDTH, 1.7 + 0.28 * len(names))
     levels, rows = why.reference + np.cumsum([0, *sizes]), np.arange(len(names) + 1)
     ax.barh(rows[1:], sizes, 0.7, levels[:-1], color=list(colours))
     ax.vlines(levels, rows, rows + 1, colors=FAINT, linewidths=0.7, zorder=0)
     ax.plot(levels[[0, -1]], [0, len(names) + 1], "o", color=INK)
-    texts = [number(size, sign="+") + note for size, note in zip(sizes, notes, strict=True)]
-    texts = [table.level(why, why.reference, why.value), *texts, table.level(why, why.value, why.reference)]
+    first, last = table.end_levels(why)
     rights = [levels[0], *np.maximum(levels[1:], levels[:-1]), levels[-1]]
-    for row, (text, right) in enumerate(zip(texts, rights, strict=True)):
+    for row, (text, right) in enumerate(zip([first, *texts, last], rights, strict=True)):
         ax.annotate(text, (right, row), (6, 0), textcoords="offset points", va="center", size=9, **PLAIN)
     span = np.ptp(levels) or 1
     ax.set_xlim(levels.min() - 0.04 * span, levels.max() + 0.3 * span)
@@ -45,13 +43,12 @@ def plot_waterfall(explanation: ExplanationData, ax: Axes | None = None) -> Figu
 
 
 def _bars(why: ExplanationData) -> list[tuple[str, float, str, str]]:
-    """The name, size, colour and note of each."""
-    bars = []
-    for colour, side in ((SALIENT, "for"), (AGAINST, "against")):
-        own = [shade for shade in shades(why) if shade.colour == colour]
-        for place, strip, *_ in own[:_MAX_BARS]:
+    """The name, size, colour and text of each. Strips are numbered as in the table."""
+    bars, sides = [], [("for", SALIENT, why.strips, 1), ("against", AGAINST, why.against, len(why.strips) + 1)]
+    for side, colour, strips, first in sides:
+        for place, strip in enumerate(strips[:_MAX_BARS], first):
             name = ", ".join(filter(None, [f"{place}. {short_label(strip.name)}", wording.when(why, strip)]))
-            bars.append((name, strip.contribution, colour, f" ({table.comes_back(why, strip)})" * bool(why.repeats)))
-        if weaker := [shade.strip.contribution for shade in own[_MAX_BARS:]]:
-            bars.append((f"{counted(len(weaker), 'weaker strip')} {side}", sum(weaker), colour, ""))
-    return [*bars, ("all other cells", why.rest, _NEUTRAL, "")]
+            bars.append((name, strip.contribution, colour, table.tagged(why, strip, signed(strip.contribution))))
+        if weaker := [strip.contribution for strip in strips[_MAX_BARS:]]:
+            bars.append((f"{counted(len(weaker), 'weaker strip')} {side}", sum(weaker), colour, signed(sum(weaker))))
+    return [*bars, ("all other cells", why.rest, _NEUTRAL, signed(why.rest))]

@@ -36,6 +36,13 @@ def test_strips_are_shaded_by_strength_and_side_with_the_strongest_on_top():
     assert [strong_x - weak_x, against_x - weak_x] == pytest.approx([220, 330], abs=8)
 
 
+def test_a_slower_series_stands_at_its_own_times():
+    why = explained((torch.ones(1, 1, 40), torch.ones(1, 1, 4)))
+    why = replace(why, times=(np.arange(40), np.arange(4) * 10 + 4.5), against=(Strip(1, "b", 3, 4, 1, -1.0),))
+    colours = warmth(series_picture(replace(why, strips=(Strip(0, "a", 30, 40, 1, 1.0),)), ""))
+    assert np.array_equal((colours > 100).any(0), (colours < -100).any(0))
+
+
 @pytest.mark.parametrize("steps", [2, 50_000])
 def test_any_length_with_gaps_and_static_values(steps):
     x = torch.ones(1, 2, steps)

@@ -92,6 +92,11 @@ def test_a_search_that_ran_out_of_rows_does_not_blame_the_inputs():
     assert why.summary.startswith("There are no strips: nothing stood out in 5 model rows.")
 
 
+def test_no_masked_output_is_told_that_was_not_measured():
+    (why,) = CGSMaskAttribution(planted.model, time_dim=-1, max_evals=1).explain(planted.series(1))
+    assert why.summary.startswith("There are no strips: nothing stood out in 1 model row. Masked cells")
+
+
 def test_one_logit_speaks_for_the_class_that_is_named():
     cgs = CGSMaskAttribution(lambda x: 5 - planted.model(x) / 2, time_dim=-1)
     (predicted,), (other,) = (

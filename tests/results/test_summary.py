@@ -65,6 +65,10 @@ def test_labels_in_any_form(labels):
     assert summary.correct.tolist() == [True, False, True]
 
 
+def test_a_missing_label_is_no_class():
+    assert Summary([handmade.patient()] * 2, [None, 1]).classes == {"died": 1}
+
+
 def test_right_and_wrong_predictions_rank_apart():
     why = handmade.patient()
     summary = Summary([why, replace(why, strips=why.strips[1:])], [1, 0])
