@@ -11,7 +11,7 @@ from torch import Tensor
 from captum_cgs._engine.explain import explain_batch
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs import checks
-from captum_cgs._inputs.arrays import Reader
+from captum_cgs._inputs.arrays import ArrayReader
 from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.batch import Baselines, Batch, Tensors
 from captum_cgs._inputs.layout import TimeDim
@@ -20,7 +20,7 @@ from captum_cgs._inputs.times import checked_times
 from captum_cgs._objectives.choose import ObjectiveSetting
 from captum_cgs._objectives.output import OutputSetting
 from captum_cgs._results.explanation import Explanation
-from captum_cgs._results.recurrence import with_recurrence
+from captum_cgs._results.recurrence import with_repeat
 from captum_cgs.search import Search
 
 MAX_REPEATS = 100
@@ -156,7 +156,7 @@ class CGSMaskAttribution(PerturbationAttribution):
             repeats: Search this many more times, with other seeds and other draws of a `Background`, and give
                 each strip its `recurrence`. Each search has its own `max_evals`.
         """
-        reader = Reader.of(inputs, self.settings.time_dim, self.forward_func)
+        reader = ArrayReader(inputs, self.settings.time_dim, self.forward_func)
         given = {"inputs": inputs, "baselines": baselines, "feature_mask": feature_mask, "maskable": maskable}
         inputs, baselines, feature_mask, maskable = (reader.tensors(name, value) for name, value in given.items())
         batch = Batch.checked(inputs, reader.time_dim, baselines, additional_forward_args, feature_mask, maskable)
@@ -171,16 +171,15 @@ class CGSMaskAttribution(PerturbationAttribution):
             found = explain_batch(self.forward_func, settings, batch, *arguments, class_names=class_names)
             return [each.explanation(batch, names, class_names) for each in found]
 
-        def repeat(number: int) -> list[Explanation]:
+        explanations = search(batch, self.settings.seed)
+        for number in range(1, repeats + 1):
             other = _redrawn(baselines, number)
             again = Batch.checked(inputs, reader.time_dim, other, additional_forward_args, feature_mask, maskable)
-            return search(again, self.settings.seed + number)
-
-        explanations = [
+            explanations = list(map(with_repeat, explanations, search(again, self.settings.seed + number)))
+        return [
             replace(why, times=own, units=units, output_name=str(output_name), output_unit=output_unit)
-            for why, own in zip(search(batch, self.settings.seed), stamps, strict=True)
+            for why, own in zip(explanations, stamps, strict=True)
         ]
-        return with_recurrence(explanations, map(repeat, range(1, repeats + 1)))
 
     def attribute_future(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError("CGSMaskAttribution needs each result to choose its next masks; use attribute.")

@@ -67,7 +67,7 @@ def explain_batch(
         )
         # An area keeps its meaning whatever the model is, unless the caller speaks of classes.
         prefer_classes = settings.area is None or settings.output is not None or labels is not None
-        choice = Choice.checked(settings.objective, target, predictions, output, prefer_classes)
+        choice = Choice(settings.objective, target, predictions, output, prefer_classes)
         perturbation = Perturbation(box, predictions.is_random, predictions.budget)
 
         most, values = _TOGETHER_ON_CPU if batch.inputs[0].is_cpu else _TOGETHER_ON_ACCELERATOR

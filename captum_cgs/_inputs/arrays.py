@@ -1,6 +1,5 @@
 """Read NumPy arrays and pandas frames as tensors."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,32 +8,26 @@ import torch
 from captum_cgs._inputs.layout import TimeDim
 
 
-@dataclass(frozen=True)
-class Reader:
+class ArrayReader:
     """Turns the arguments of one call into tensors, and leaves anything else as it is.
 
     A frame is one sample, with a row for each step. Those given beside it are matched to its columns by name.
     """
 
-    floats: torch.dtype  # what float64, NumPy's default, becomes
-    time_dim: TimeDim
-    columns: list[Any] | None = None
-    times: Any = None
-
-    @classmethod
-    def of(cls, inputs: object, time_dim: TimeDim, model: object) -> "Reader":
+    def __init__(self, inputs: object, time_dim: TimeDim, model: object) -> None:
         weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
-        floats = next((each.dtype for each in weights if each.is_floating_point()), torch.get_default_dtype())
-        if not (frames := _frames(inputs)):
-            return cls(floats, time_dim)
-        if time_dim not in (None, 1, -2, 2, -1):
+        # What float64, NumPy's default, becomes.
+        self.floats = next((each.dtype for each in weights if each.is_floating_point()), torch.get_default_dtype())
+        frames = _frames(inputs)
+        if frames and time_dim not in (None, 1, -2, 2, -1):
             raise ValueError(
                 f"time_dim is {time_dim}, but inputs is a DataFrame. Expected 1 if the model takes "
                 "(batch, time, features), or -1 if it takes (batch, features, time)."
             )
-        indexes = [frame.index for frame in frames]
-        counts_steps = all(list(index) == list(range(len(index))) for index in indexes)
-        return cls(floats, time_dim or 1, list(frames[0].columns), None if counts_steps else indexes)
+        self.time_dim = (time_dim or 1) if frames else time_dim
+        self.columns = list(frames[0].columns) if frames else None
+        counts_steps = all(list(frame.index) == list(range(len(frame))) for frame in frames)
+        self.times = None if counts_steps else [frame.index for frame in frames]
 
     def tensors(self, name: str, value: Any) -> Any:
         if isinstance(value, tuple):

@@ -6,7 +6,6 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -18,22 +17,16 @@ from torch import Tensor, nn
 _MOST_COPIED_WEIGHTS = 2**24
 
 
-@dataclass
 class _Snapshot:
     """One module, less its children, as it was."""
 
-    module: nn.Module
-    training: bool | None  # a frozen TorchScript module has no flag
-    tensors: list[tuple[str, Tensor, Tensor]]  # name, tensor and copy
-    holders: int = 0
-
-    @classmethod
-    def of(cls, module: nn.Module, with_weights: bool) -> "_Snapshot":
+    def __init__(self, module: nn.Module, with_weights: bool) -> None:
+        self.module, self.holders = module, 0
+        self.training = getattr(module, "training", None)  # a frozen TorchScript module has no flag
         named = list(module.named_buffers(recurse=False))
         if with_weights or getattr(module, "max_norm", None):  # an embedding with that rescales its weights
             named += module.named_parameters(recurse=False)
-        tensors = [(name, tensor, tensor.detach().clone()) for name, tensor in named if _is_plain(tensor)]
-        return cls(module, getattr(module, "training", None), tensors)
+        self.tensors = [(name, tensor, tensor.detach().clone()) for name, tensor in named if _is_plain(tensor)]
 
     def restore(self) -> None:
         if self.training is not None:
@@ -79,7 +72,7 @@ class EvalMode:
             for module in root.modules():
                 if (key := id(module)) not in self._keys:
                     if key not in _held:
-                        _held[key] = _Snapshot.of(module, is_small)
+                        _held[key] = _Snapshot(module, is_small)
                     _held[key].holders += 1
                     self._keys.add(key)
                     if _held[key].training:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._objectives.scores import Score
-from captum_cgs._objectives.views import Classes, Values, View
+from captum_cgs._objectives.view import View
 
 _LEAST_LOG_ODDS = 0.01  # odds that change by under 1% have hardly moved
 
@@ -22,12 +22,12 @@ class Quantity(NamedTuple):
     least: float = 0.0  # a change that is worth showing
 
 
-def log_odds(view: Classes, chosen: Tensor | None) -> Quantity:
+def log_odds(view: View, chosen: Tensor | None) -> Quantity:
     """Of the `chosen` classes, or else of those predicted, as a mean over the decisions that have one."""
     original = view.original
     if chosen is None:
         chosen = torch.zeros_like(original, dtype=torch.bool).scatter(2, original.argmax(2, keepdim=True), True)
-        if view.output.is_independent:  # the labels that are predicted, unless there are none
+        if view.classes and view.classes.is_independent:  # the labels that are predicted, unless there are none
             chosen[..., 0] &= ~chosen[..., 1].any(1, keepdim=True)
     has_odds = chosen.any(2) & ~chosen.all(2)
     weights = has_odds / has_odds.sum(1, keepdim=True).clamp(min=1).to(original)
@@ -48,7 +48,7 @@ def log_odds(view: Classes, chosen: Tensor | None) -> Quantity:
     return Quantity("log_odds", view, measure, noise, torch.ones_like(weights[:, 0]), targets, _LEAST_LOG_ODDS)
 
 
-def weighted_mean(view: Values, reference: Tensor | None) -> Quantity:
+def weighted_mean(view: View, reference: Tensor | None) -> Quantity:
     """Of the outputs in view: all alike and upward, or each by how far it is from the `reference`, and that way."""
     way = torch.ones_like(view.original)
     if reference is not None:

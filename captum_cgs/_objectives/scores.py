@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from captum_cgs._objectives.views import Classes, Values, View
+from captum_cgs._objectives.view import View
 
 ScoreFunction = Callable[[Tensor, Tensor], Tensor]
 Scored = tuple[Tensor, Tensor, Tensor]  # the scores, goals and slopes of a `Reading`
@@ -21,11 +21,11 @@ class Score(NamedTuple):
     measure: Callable[[Tensor, Tensor, Tensor], Scored]  # from outputs, the same in `view`, and the sample of each row
 
 
-def drop(view: Values) -> Score:
+def drop(view: View) -> Score:
     return Score("drop", view, lambda _, values, samples: _one_goal((view.original[samples] - values).sum(1)))
 
 
-def squared_error(view: Values) -> Score:
+def squared_error(view: View) -> Score:
     def measure(_: Tensor, values: Tensor, samples: Tensor) -> Scored:
         changes = values - view.original[samples]
         scores, shift = changes.square().sum(1), changes.sum(1) / changes.shape[1] ** 0.5
@@ -36,7 +36,7 @@ def squared_error(view: Values) -> Score:
     return Score("squared_error", view, measure)
 
 
-def cross_entropy(view: Classes, chosen: Tensor | None, *, as_drop: bool) -> Score:
+def cross_entropy(view: View, chosen: Tensor | None, *, as_drop: bool) -> Score:
     """Against the original probabilities, or the `chosen` classes. `as_drop` scores the fall in their probability."""
     log_p = _log_softmax(view.original)
     weights = log_p.exp() if chosen is None else log_p.masked_fill(~chosen, -torch.inf).softmax(2).nan_to_num(0)
@@ -56,7 +56,7 @@ def cross_entropy(view: Classes, chosen: Tensor | None, *, as_drop: bool) -> Sco
     return Score("drop" if as_drop else "cross_entropy", view, measure)
 
 
-def custom(view: Values, function: ScoreFunction) -> Score:
+def custom(view: View, function: ScoreFunction) -> Score:
     def call(outputs: Tensor, samples: Tensor) -> Tensor:
         pair = [view.outputs[samples], outputs.clone()]
         scores = function(*(pair if view.selected is None else [view.pick(side, samples).squeeze(1) for side in pair]))

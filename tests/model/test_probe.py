@@ -15,7 +15,7 @@ from captum_cgs import CGSMaskAttribution
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.probe import checked_predictions
-from captum_cgs._objectives.views import Values
+from captum_cgs._objectives.view import View
 
 
 @pytest.fixture(autouse=True)
@@ -204,7 +204,7 @@ def test_kernels_of_large_calls_widen_the_noise_for_one_row():
     model = planted.Recorder(lambda x: planted.model(x) * (1 + 1e-3 * (len(x) > 16)))
     box = BlackBox(model, Batch.checked(planted.series(), -1))
     found, rows = checked_predictions(box, None), planted.series(300, seed=1)
-    view, spent = Values(found, slice(1, 2), torch.float64, None), len(model.rows)
+    view, spent = View(found, slice(1, 2), torch.float64), len(model.rows)
     assert view.noise.item() < 1e-4
     for _ in range(2):
         torch.testing.assert_close(box.outputs([rows], torch.arange(300) % 2), 1.001 * planted.model(rows))

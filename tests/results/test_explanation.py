@@ -3,6 +3,7 @@
 import math
 import pickle
 from dataclasses import replace
+from functools import reduce
 
 import handmade
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from captum_cgs import CGSMaskAttribution, Output, Strip
 from captum_cgs._contents.formatting import number, stamps
 from captum_cgs._contents.wording import points
-from captum_cgs._results.recurrence import with_recurrence
+from captum_cgs._results.recurrence import with_repeat
 from captum_cgs.baselines import Background
 
 
@@ -176,10 +177,10 @@ def test_times(times, texts):
 
 def test_a_strip_comes_back_where_half_of_it_is_found_on_the_same_side():
     def found(strips, against=()):
-        return [handmade.explanation(planted.series(1)[0], strips, against)]
+        return handmade.explanation(planted.series(1)[0], strips, against)
 
     repeats = [found([(0, 5, 10, 1)]), found([(0, 6, 20, 1), (1, 0, 4, 1)]), found([], [(0, 0, 10, -1)])]
-    (why,) = with_recurrence(found([(0, 0, 10, 2), (1, 0, 4, 1)], [(2, 0, 1, -1)]), repeats)
+    why = reduce(with_repeat, repeats, found([(0, 0, 10, 2), (1, 0, 4, 1)], [(2, 0, 1, -1)]))
     assert [strip.recurrence for strip in why.strips + why.against] == [1 / 3, 1 / 3, 0]
     assert "1 of 3" in str(why)
 
