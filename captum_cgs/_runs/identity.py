@@ -65,7 +65,7 @@ def _model_probes(explainer: Explainer, first: Samples, is_half: bool) -> dict[s
                 calls.append(torch.cat([outputs for outputs, _ in Perturbation(box, False, None).outputs([request])]))
         results = {"outputs": calls}
         if callable(settings.objective) and settings.output:
-            choice = Choice.checked(settings.objective, first.target, predictions, settings.output, False)
+            choice = Choice(settings.objective, first.target, predictions, settings.output, False)
             objective = choice.objective(slice(None), predictions.outputs, torch.float32)
             results["objective"] = [objective.read(each, torch.from_numpy(request.samples)).scores for each in calls]
     is_half = is_half or calls[0].dtype in (torch.float16, torch.bfloat16)
