@@ -38,6 +38,8 @@ class ArrayReader:
             return value
         if value.dtype.kind not in "biuf":
             raise TypeError(f"{name} is an array of dtype {value.dtype}; expected real numbers.")
+        if np.ma.is_masked(value):
+            raise TypeError(f"{name} is a masked array, whose hidden values would be read; pass {name}.filled(np.nan).")
         tensor = torch.from_numpy(np.array(value, value.dtype.newbyteorder("="), order="C"))
         return tensor.to(self.floats) if tensor.dtype == torch.float64 else tensor
 

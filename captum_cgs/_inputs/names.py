@@ -15,6 +15,8 @@ def checked_names(given: FeatureNames, shapes: Sequence[Shape]) -> tuple[str, ..
     prefixes = [f"input {number}, " for number in range(len(shapes))] if len(shapes) > 1 else [""]
     if given is None:
         return tuple(chain.from_iterable(map(_numbered, shapes, prefixes)))
+    if isinstance(given, Mapping | set):
+        raise TypeError(f"feature_names is a {type(given).__name__}; expected a list in the order of the features.")
     entries = [given] if isinstance(given, str) else list(given)
     by_tensor = [entries] if len(shapes) == 1 else entries
     if len(by_tensor) == len(shapes) and all(map(_is_list, by_tensor)):
