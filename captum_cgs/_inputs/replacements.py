@@ -14,6 +14,8 @@ from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.layout import Layout, Part
 
 OWN_UNITS = 10  # no standardised or scaled feature has a median beyond this
+_CLEAR_OF_ZERO, _EVENT = 2.5, 10  # in median absolute deviations
+_EVENT_STEPS, _LEAST_STEPS = 3, 24  # so that a chance outlier or a short series makes no event
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ class Replacements:
             if draws is not None:
                 value = _middle(draws)
             elif value is None:
-                value, in_own_units = _default(like, maskable[place], layout.parts[place])
-                medians |= in_own_units.cpu()
+                value, by_median = _default(like, maskable[place], layout.parts[place])
+                medians |= by_median.cpu()
             values.append(checks.broadcast("baselines", _as_tensor(value, like), like))
             drawn.append(draws)
         is_zero = all(value is None or (isinstance(value, Real) and value == 0) for value in given)
@@ -63,13 +65,30 @@ class Replacements:
 
 
 def _default(inputs: Tensor, maskable: Tensor, part: Part) -> tuple[Tensor, Tensor]:
-    """Zero, or each feature's median for the samples in their own units; and which samples those are."""
+    """Zero, or each feature's median for the samples that zero does not suit; and which samples those are."""
     wide = inputs if inputs.dtype == torch.float64 else inputs.float()
-    medians = part.to_grid(wide.where(maskable & wide.isfinite(), torch.nan)).nanmedian(2, keepdim=True).values
-    in_own_units = (medians.abs() > OWN_UNITS).flatten(1).any(1)
-    levels = medians.nan_to_num(0).where(in_own_units[:, None, None], 0).to(inputs.dtype)
+    values = part.to_grid(wide.where(maskable & wide.isfinite(), torch.nan))
+    medians = values.nanmedian(2, keepdim=True).values
+    by_median = (medians.abs() > OWN_UNITS).flatten(1).any(1) | _idles_off_zero(values, medians)
+    levels = medians.nan_to_num(0).where(by_median[:, None, None], 0).to(inputs.dtype)
     shape = [1 if axis == part.time_dim else size for axis, size in enumerate(part.shape, 1)]
-    return levels.reshape(len(inputs), *shape), in_own_units
+    return levels.reshape(len(inputs), *shape), by_median
+
+
+def _idles_off_zero(values: Tensor, medians: Tensor) -> Tensor:
+    """Whether every feature wavers about a level clear of zero, and an event leaves that level.
+
+    Zero would then be an event of its own at every step, and drown the real one.
+    """
+    if values.shape[2] < _LEAST_STEPS:
+        return torch.zeros(len(values), dtype=torch.bool, device=values.device)
+    deviations = (values - medians).abs()
+    spread = deviations.nanmedian(2, keepdim=True).values
+    level = medians.abs().minimum(values.nanmean(2, keepdim=True).abs())  # a standardised series has a mean of zero
+    is_clear = ((level > _CLEAR_OF_ZERO * spread) & (spread > 0)) | medians.isnan()
+    typical_spread = spread.nanmedian(1, keepdim=True).values  # among many features, some are narrow by chance
+    is_event = deviations.unfold(2, _EVENT_STEPS, 1).mean(3) > _EVENT * spread.maximum(typical_spread)
+    return is_clear.flatten(1).all(1) & is_event.flatten(1).any(1)
 
 
 def _middle(draws: Tensor) -> Tensor:

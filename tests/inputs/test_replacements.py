@@ -23,6 +23,27 @@ def test_each_sample_gets_zero_or_its_own_medians():
     assert not CGS.explain(x, 0)[1].baselines.any()
 
 
+def test_an_event_that_leaves_a_quiet_level_is_shown_without_that_level():
+    x = 0.5 + 0.02 * planted.series(1)
+    x[0, 1, 12:18] += 0.4
+    (why,) = CGSMaskAttribution(lambda x: (x - 0.5).square().sum((1, 2)), time_dim=-1).explain(x)
+    assert (why.baseline, [(each.feature, each.start, each.stop) for each in why.strips]) == ("median", [(1, 12, 18)])
+
+
+def test_scaled_and_standardised_values_keep_zero():
+    from_1_to_2 = 1 + torch.rand(3, 40, generator=torch.Generator().manual_seed(0))
+    steps = torch.ones(3, 40)
+    steps[:, 10:20] = 5
+    noisy = steps + 0.01 * from_1_to_2
+    batch = torch.stack([from_1_to_2, steps, (noisy - noisy.mean()) / noisy.std()])
+    assert {why.baseline for why in CGS.explain(batch)} == {"zero"}
+
+
+def test_outliers_among_many_skewed_features_are_no_event():
+    x = 1 + torch.randn(20, 200, 30, generator=torch.Generator().manual_seed(0)).abs()
+    assert {why.baseline for why in CGSMaskAttribution(planted.model, time_dim=-1, max_evals=4).explain(x)} == {"zero"}
+
+
 def test_a_background_draws_from_every_kind_of_sample():
     data = planted.series(200) + (torch.arange(200) >= 150).view(-1, 1, 1)
     background = Background(data, 8)
