@@ -23,6 +23,7 @@ class Evaluator:
 
     Attributes:
         given, replaced: (samples, rows, ...): the outputs with no unit masked, and with all.
+        calm: Like `replaced`, from a Background's calm composite if there is one.
     """
 
     def __init__(
@@ -30,19 +31,32 @@ class Evaluator:
     ) -> None:
         self.perturbation, self.first, self.units = perturbation, samples.start, units
         self.given = choice.predictions.outputs[samples, None]
-        self.replaced = self.outputs([np.full(len(each.space), has_rows) for each in units])
+        everything = [np.full(len(each.space), has_rows) for each in units]
+        self.replaced = self.outputs(everything)
+        self.calm = self.outputs(everything, draw=perturbation.draws) if perturbation.draws else self.replaced
         has_float64 = "mps" not in (perturbation.device.type, self.given.device.type)
-        self.objective = choice.objective(
-            samples, mean_output(self.replaced), torch.float64 if has_float64 else torch.float32
-        )
+        self.objective = choice.objective(samples, self._origin(), torch.float64 if has_float64 else torch.float32)
 
-    def outputs(self, masks: Sequence[NDArray[np.bool_]]) -> Tensor:
+    def _origin(self) -> Tensor:
+        """The outputs from which the way to the prediction sets a direction, where no class or target does.
+
+        The draws' mean holds a part of their events, and so of the sample's. Half way to the calm composite, those
+        count too, unless that lies on the other side of the prediction.
+        """
+        given, mean, calm = (mean_output(each) for each in (self.given, self.replaced, self.calm))
+        if not self.perturbation.draws:
+            return mean
+        agrees = ((given - mean) * (given - calm)).reshape(len(mean), -1).sum(1) > 0
+        return torch.where(agrees.view(-1, *[1] * (mean.dim() - 1)), (mean + calm) / 2, mean)
+
+    def outputs(self, masks: Sequence[NDArray[np.bool_]], draw: int | None = None) -> Tensor:
         """(samples, rows, ...): the outputs under one mask for each sample. An empty mask needs no call."""
         places = [place for place, mask in enumerate(masks) if mask.any()]
-        outputs = self.given.repeat_interleave(self.perturbation.rows_per_mask, 1)
+        outputs = self.given.repeat_interleave(self.perturbation.rows_per_mask if draw is None else 1, 1)
         if places:
             cells = torch.from_numpy(np.stack([self.units[place].to_cells(masks[place]) for place in places]))
-            pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None)])
+            draws = None if draw is None else np.full(len(places), draw)
+            pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None, draws)])
             outputs[torch.tensor(places)] = (
                 torch.cat([each for each, _ in pieces]).unflatten(0, (len(places), -1)).to(outputs)
             )
@@ -61,7 +75,7 @@ class Evaluator:
             # The caller's autocast is for the model. Non-finite outputs are expected, and never win.
             plain = torch.autocast(device, enabled=False) if device in ("cpu", "cuda") else nullcontext()
             try:
-                with plain, np.errstate(all="ignore"):
+                with plain, torch.inference_mode(), np.errstate(all="ignore"):
                     requests = asking.send(readings)
             except StopIteration as finished:
                 return finished.value

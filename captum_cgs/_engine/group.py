@@ -6,10 +6,11 @@ from itertools import chain
 import numpy as np
 from torch import Tensor
 
+from captum_cgs._engine.changes import changes
 from captum_cgs._engine.evaluator import Evaluator, mean_output
 from captum_cgs._engine.result import Measured, Result
 from captum_cgs._engine.settings import Settings
-from captum_cgs._engine.units import changes, cohorts
+from captum_cgs._engine.units import cohorts
 from captum_cgs._engine.weighing import Weighed, weigh
 from captum_cgs._model.errors import UnfitModelError, drowned_in_noise
 from captum_cgs._model.perturbation import Perturbation
@@ -17,7 +18,7 @@ from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Archive, Findings, Guide, Reading
 from captum_cgs.search._requests import one_by_one, side_by_side
 
-_WEIGHING_MASKS = 96  # set aside from a budget, up to a quarter of it
+_WEIGHING_MASKS = 96  # set aside from a budget, up to an eighth of it
 
 
 class Group:
@@ -28,9 +29,9 @@ class Group:
         self.cohorts = cohorts(perturbation.batch, samples, settings)
         units = {place: own for own, places in self.cohorts for place in places}
         self.units = [units[place] for place in range(len(units))]
-        # The reference and the final mask come first in a budget.
+        # The references and the final mask come first in a budget.
         budget = choice.predictions.budget
-        self.budget = None if budget is None else budget - 2 * perturbation.rows_per_mask
+        self.budget = None if budget is None else budget - 2 * perturbation.rows_per_mask - bool(perturbation.draws)
         self.has_rows = self.budget is None or self.budget >= 0
         self.evaluator = Evaluator(perturbation, choice, samples, self.units, self.has_rows)
         self.references = self.evaluator.read_each(self.evaluator.replaced)
@@ -60,11 +61,13 @@ class Group:
         return self._results(archives, [weighed[archive] for archive in archives], least)
 
     def _archives(self, memories: Sequence[Tensor | None]) -> list[Archive]:
-        perturbation, budget, archives = self.perturbation, self.budget, []
+        perturbation, objective, budget, archives = self.perturbation, self.evaluator.objective, self.budget, []
         if budget is not None:
-            budget -= min(budget // 4, _WEIGHING_MASKS * perturbation.rows_per_mask)
+            budget -= (
+                int(np.clip(budget // 8 // perturbation.rows_per_mask, 2, _WEIGHING_MASKS)) * perturbation.rows_per_mask
+            )
         change, distance = changes(perturbation.batch, self.samples)
-        empties = self.evaluator.read_each(self.evaluator.given)
+        empties, calms = map(self.evaluator.read_each, (self.evaluator.given, self.evaluator.calm))
         for place, (units, memory, reference) in enumerate(zip(self.units, memories, self.references, strict=True)):
             earlier = None if memory is None or not memory.any() else memory.double().numpy()[:, units.first_cell]
             guide = Guide(
@@ -73,8 +76,11 @@ class Group:
                 distance=units.sums(distance[place]),
                 empty=empties[place],
                 start=None if earlier is None else earlier[0] > 0,
+                way=-float(reference.values[0]),
+                way_from_calm=-float(calms[place].values[0]),
                 survives_masking=bool(np.isfinite(reference.scores[0])),
                 is_random=self.choice.predictions.is_random,
+                either_way=objective.name == "squared_error" and objective.quantity.name != "log_odds",
                 draws=perturbation.draws,
                 rows_per_mask=perturbation.rows_per_mask,
                 device=perturbation.device,
@@ -91,7 +97,7 @@ class Group:
         outputs = [mean_output(each).cpu() for each in (evaluator.given, masked, evaluator.replaced)]
         signs, values, results = objective.quantity.sign.tolist(), objective.values.tolist(), []
         for place, (archive, own, final) in enumerate(zip(archives, weighed, evaluator.read_each(masked), strict=True)):
-            sample, way = self.samples.start + place, float(self.references[place].values[0])
+            sample = self.samples.start + place
             if self.has_rows and archive.guide.distance.any():
                 _refuse_failures(sample, archive, own, final, least[place])
             measured = Measured(
@@ -100,10 +106,10 @@ class Group:
                 reference_prediction=outputs[2][place].clone(),
                 score=float(final.scores[0]) if own.mask.any() else 0.0,
                 value=values[place],
-                reference=values[place] + signs[place] * way
+                reference=values[place] - signs[place] * archive.guide.way
                 if self.has_rows and archive.guide.survives_masking
                 else np.nan,
-                sign=signs[place],
+                sign=signs[place] * archive.findings.direction,
                 objective=objective.name,
                 quantity=objective.quantity.name,
                 target=objective.quantity.targets[place],

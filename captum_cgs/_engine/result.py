@@ -52,12 +52,14 @@ class Result:
 
     @property
     def scores(self) -> Tensor:
-        """Each cell's signed share of the prediction: estimated, or with an area its part of its strip's."""
-        space, shares = self.units.space, self.gains
-        if shares is None or space.area is not None:
-            shares = np.zeros(len(space))
-            for start, stop in self.weighed.strips:
-                shares[start:stop] = self.weighed.contributions.get((start, stop), np.nan) / (stop - start)
+        """Each cell's signed share of the prediction. Those of a strip add up to its contribution."""
+        space, weighed = self.units.space, self.weighed
+        shares = np.zeros(len(space)) if self.gains is None or space.area is not None else self.gains.copy()
+        for start, stop in weighed.strips + weighed.against:
+            contribution = weighed.contributions.get((start, stop), np.nan)
+            # Single cells' estimates are noisy, so half is divided evenly.
+            weights = (np.sign(contribution) * shares[start:stop]).clip(1e-300)
+            shares[start:stop] = contribution * (weights / weights.sum() + 1 / (stop - start)) / 2
         return torch.from_numpy(self.units.to_cells(self.measured.sign * shares / space.cost))
 
     @property

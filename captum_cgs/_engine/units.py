@@ -1,4 +1,4 @@
-"""Describe samples to the search: which cells may change, together with which, and by how much."""
+"""Describe samples to the search: which cells may change, and together with which."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.layout import Layout
 from captum_cgs.search import Space
 from captum_cgs.search._space import Floats
+
+_LEAST_DRAWS = 4  # in fewer, many a feature is constant by chance
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Unit
     """The places among `samples` of those that share a space, and can share the search's algebra."""
     maskable = _cells(batch, batch.maskable, samples)
     groups: Any = [None] * len(maskable) if batch.groups is None else _cells(batch, batch.groups, samples)
-    if settings.area is None and batch.groups is None and len(batch.baselines.rows) > 1:
+    if settings.area is None and batch.groups is None and len(batch.baselines.rows) >= _LEAST_DRAWS:
         groups = list(_static_groups(batch, samples))
     alike = defaultdict(list)
     for place, (free, ids) in enumerate(zip(maskable, groups, strict=True)):
@@ -68,7 +70,10 @@ def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Unit
 
 
 def _static_groups(batch: Batch, samples: slice) -> Iterator[NDArray[np.int64] | None]:
-    """Ids that join the steps of each feature that is constant in the sample and in all draws, such as age."""
+    """Ids that join the steps of each feature that is constant in the sample and in all draws, such as age.
+
+    On such data, one unit for each makes seeds agree far more than joining its steps after the search does.
+    """
     layout, constant = batch.layout, []
     for inputs, draws, part in zip(batch.inputs, batch.baselines.drawn, layout.parts, strict=True):
         grid = part.to_grid(inputs[samples] if draws is None else torch.cat([inputs[samples], draws]))
@@ -79,34 +84,6 @@ def _static_groups(batch: Batch, samples: slice) -> Iterator[NDArray[np.int64] |
             features[layout.feature_of_cell], layout.first_cells[layout.feature_of_cell], np.arange(layout.cells)
         )
         yield ids if features.any() and not features.all() else None
-
-
-def changes(batch: Batch, samples: slice) -> tuple[Floats, Floats]:
-    """(samples, cells): input less baseline, and the root mean square of that over a Background's draws.
-
-    Where one of them is missing, it is a change of the feature's usual size.
-    """
-    layout, replacements = batch.layout, batch.baselines
-    inputs, baselines = (_cells(batch, each, samples, torch.float64) for each in (batch.inputs, replacements.values))
-    with np.errstate(invalid="ignore", over="ignore"):
-        change = np.where((inputs == baselines) | (np.isnan(inputs) & np.isnan(baselines)), 0, inputs - baselines)
-    if not (known := np.isfinite(change)).all():
-        sums, counts = (
-            np.add.reduceat(each, layout.first_cells, 1, float)
-            for each in (np.abs(change, where=known, out=0.0 * known), known)
-        )
-        change = np.where(
-            known, change, np.repeat(np.where(sums > 0, sums / np.maximum(counts, 1), 1), layout.steps, 1)
-        )
-    if not replacements.rows:
-        return change, np.abs(change)
-    spread = [
-        torch.zeros(1, *x.shape[1:])
-        if draws is None
-        else (draws.float() - mean[:1].float()).square().nanmean(0)[None].cpu()
-        for draws, mean, x in zip(replacements.drawn, replacements.values, batch.inputs, strict=True)
-    ]
-    return change, np.sqrt(change**2 + layout.flatten(spread).nan_to_num(0, 0).numpy())
 
 
 def check_room(batch: Batch, settings: Settings) -> None:
@@ -130,5 +107,5 @@ def check_room(batch: Batch, settings: Settings) -> None:
     )
 
 
-def _cells(batch: Batch, tensors: tuple[Tensor, ...], samples: slice, dtype: torch.dtype | None = None) -> NDArray[Any]:
-    return batch.layout.flatten([tensor[samples].cpu().to(dtype or tensor.dtype) for tensor in tensors]).numpy()
+def _cells(batch: Batch, tensors: tuple[Tensor, ...], samples: slice) -> NDArray[Any]:
+    return batch.layout.flatten([tensor[samples].cpu() for tensor in tensors]).numpy()

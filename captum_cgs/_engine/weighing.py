@@ -7,7 +7,7 @@ import numpy as np
 
 from captum_cgs._engine import shapley
 from captum_cgs.search import Archive, Reading
-from captum_cgs.search._space import Masks
+from captum_cgs.search._space import Floats, Indices, Masks
 
 Run = tuple[int, int]  # the start and stop of a strip, in units
 
@@ -50,7 +50,7 @@ def weigh(archive: Archive, least: float, masks_only: bool, seed: int) -> Genera
 def _verified(
     archive: Archive, least: float, rng: np.random.Generator
 ) -> Generator[Masks, Reading, tuple[list[Run], list[Run], dict[Run, float]]]:
-    space, (_, _, gains, sides) = archive.space, archive.findings
+    space, gains, sides = archive.space, archive.findings.gains, archive.findings.sides
     if gains is None or sides is None:
         return [], [], {}
     mask = space.with_long_runs(sides > 0)
@@ -58,8 +58,11 @@ def _verified(
         sorted(space.strips(each), key=lambda run: -abs(gains[run[0] : run[1]].sum()))
         for each in (mask, (sides < 0) & ~mask)
     )
-    # A tight budget shows the strongest strips that it can measure, rather than more that it cannot.
-    runs = (strips + against[: max(_LEAST_AGAINST, len(strips))])[: max(archive.remaining // 2, 1)]
+    if archive.remaining < 2 * len(strips):
+        contributions = yield from _divided(archive, strips, gains, rng)
+        strips = [run for run in strips if contributions.get(run, np.inf) > least]
+        return strips, [], contributions
+    runs = (strips + against[: max(_LEAST_AGAINST, len(strips))])[: archive.remaining // 2]
     is_exact = _is_exact(archive, len(runs))
     while contributions := (yield from _contributions(archive, runs, is_exact, rng)):
         floor = max(least, _FAINT * max(map(abs, contributions.values())))
@@ -72,30 +75,45 @@ def _verified(
     return [run for run in runs if run in strips], [], {}
 
 
+def _divided(
+    archive: Archive, strips: list[Run], gains: Floats, rng: np.random.Generator
+) -> Generator[Masks, Reading, dict[Run, float]]:
+    """For a tight budget: the Shapley value of all strips as one, divided as the search estimates."""
+    joint = yield from _shapley_values(archive, np.minimum(archive.space.strip_of_unit(strips), 0), True, rng)
+    estimates = np.array([gains[start:stop].sum() for start, stop in strips]).clip(1e-300)
+    return dict(zip(strips, (joint[0] * estimates / estimates.sum()).tolist(), strict=True)) if joint else {}
+
+
 def _contributions(
     archive: Archive, runs: list[Run], is_exact: bool, rng: np.random.Generator
 ) -> Generator[Masks, Reading, dict[Run, float]]:
-    """Each run's Shapley value among them and the rest; none if the budget or the model fails."""
-    if not runs:
-        return {}
+    values = yield from _shapley_values(archive, archive.space.strip_of_unit(runs), is_exact, rng)
+    return dict(zip(runs, values, strict=False))
+
+
+def _shapley_values(
+    archive: Archive, part_of_unit: Indices, is_exact: bool, rng: np.random.Generator
+) -> Generator[Masks, Reading, list[float]]:
+    """Each part's, among them and the rest, which is marked -1; none if the budget or the model fails."""
+    if not (parts := int(part_of_unit.max(initial=-1)) + 1):
+        return []
     # A model that fails without any input keeps the rest in every coalition.
-    players = len(runs) + archive.guide.survives_masking
+    players = parts + archive.guide.survives_masking
     if is_exact:
         coalitions, weights = shapley.exact(players)
-    elif archive.remaining >= 2 * len(runs):
+    elif archive.remaining >= 2 * parts:
         masks = min(_SAMPLED_ROWS // archive.guide.rows_per_mask, archive.remaining)
-        coalitions, weights = shapley.sampled(players, max(masks // (2 * len(runs)), 1), rng)
+        coalitions, weights = shapley.sampled(players, max(masks // (2 * parts), 1), rng)
     else:
-        return {}
+        return []
     masked = np.column_stack([~coalitions, np.zeros(len(coalitions), bool)])
-    # The units outside all runs are one more player, the last.
-    player, found = archive.space.strip_of_unit(runs) % (len(runs) + 1), []
+    player, found = part_of_unit % (parts + 1), []  # the rest is the last
     for some in archive.space.in_portions(list(range(len(masked)))):
         found.append((yield from archive.evaluate(masked[some].take(player, 1))))
     reading = archive.reading(rows := np.concatenate(found))
     if (rows < 0).any() or np.isinf(reading.scores).any():
-        return {}
-    return dict(zip(runs, (weights @ reading.values).tolist(), strict=False))
+        return []
+    return (archive.findings.direction * weights @ reading.values).tolist()
 
 
 def _is_exact(archive: Archive, runs: int) -> bool:

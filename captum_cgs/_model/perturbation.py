@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from captum_cgs._inputs.layout import Part
 from captum_cgs._model.black_box import BlackBox
 
 _REPEATS = 8  # of a random model, for each mask
@@ -41,8 +40,8 @@ class Perturbation:
         repeats = _REPEATS if budget is None else min(max(budget // 32, 1), _REPEATS)
         self.rows_per_mask = self.draws or (repeats if is_random else 1)
         self._drawn = [
-            None if draws is None else torch.cat([draws, _calm(draws, part)])
-            for draws, part in zip(self.batch.baselines.drawn, self.batch.layout.parts, strict=True)
+            None if draws is None else torch.cat([draws, calm[:1]])
+            for draws, calm in zip(self.batch.baselines.drawn, self.batch.calm, strict=True)
         ]
 
     def outputs(self, requests: Sequence[Masked]) -> Iterator[tuple[Tensor, ...]]:
@@ -102,17 +101,3 @@ def _joined(pieces: list[tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
     joined = pieces[0] if len(pieces) == 1 else tuple(map(torch.cat, zip(*pieces, strict=True)))
     pieces.clear()
     return joined
-
-
-def _calm(draws: Tensor, part: Part) -> Tensor:
-    """One sample without the draws' own events: at each cell, the mean of those nearest the feature's usual level."""
-    grid = part.to_grid(draws)
-    values = grid.to(torch.promote_types(grid.dtype, torch.float32))
-    usual = values.transpose(0, 1).flatten(1).nanmedian(1).values[:, None]
-    nearest = (values - usual).abs().argsort(dim=0, stable=True)[: max(len(draws) // 4, 3)]
-    # Whole numbers may be category codes, whose mean is none.
-    is_whole = (values.nan_to_num(0).frac() == 0).all(2, keepdim=True).all(0)
-    calm = torch.where(
-        is_whole, grid.gather(0, nearest[None, len(nearest) // 2]), values.gather(0, nearest).nanmean(0).to(grid.dtype)
-    )
-    return part.from_cells(calm.flatten(1))

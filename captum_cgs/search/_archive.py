@@ -29,8 +29,11 @@ class Guide(NamedTuple):
     distance: Floats  # for each unit, how far it lies from the baseline's draws; zero if masking changes nothing
     empty: Reading  # of the empty mask
     start: Masks | None = None  # the answer of an earlier search, before a small change to the model
+    way: float = 0.0  # from the reference to the prediction, positive toward what is explained
+    way_from_calm: float = 0.0  # likewise from a Background's calm composite
     survives_masking: bool = True  # whether the output is finite with every unit masked
     is_random: bool = False
+    either_way: bool = False  # whether the direction comes from the reference alone, and not from a class or target
     draws: int = 0  # in a Background
     rows_per_mask: int = 1
     device: torch.device = torch.device("cpu")
@@ -43,6 +46,7 @@ class Findings(NamedTuple):
     live: Masks | None = None  # no other unit is worth masking
     gains: Floats | None = None  # an estimate of what masking each unit takes from the prediction
     sides: Indices | None = None  # the evidence: 1 for what is explained, and -1 against it
+    direction: int = 1  # -1 if the gains and sides are those of the opposite direction
 
 
 class Archive:
@@ -63,9 +67,13 @@ class Archive:
         return len(self._packed)
 
     @property
+    def rows_left(self) -> int:
+        return sys.maxsize if self.budget is None else max(self.budget - self.spent, 0)
+
+    @property
     def remaining(self) -> int:
         """How many more masks the budget allows."""
-        return sys.maxsize if self.budget is None else max(self.budget - self.spent, 0) // self.guide.rows_per_mask
+        return self.rows_left // self.guide.rows_per_mask
 
     @property
     def scores(self) -> Floats:

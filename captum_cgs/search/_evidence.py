@@ -1,8 +1,6 @@
 """The default question: which strips are the evidence for a prediction.
 
-Masks are tried in pairs. For a set of slots, the response is the value with only that set kept, less the value with
-only that set masked. That credits a slot both for being enough and for being needed, and interactions of even order
-cancel. Regressed on the sets, coded as +1 and -1, it gives each slot's share of the prediction.
+The responses to sets of slots, regressed on those sets coded as +1 and -1, give each slot's share of the prediction.
 """
 
 from collections.abc import Sequence
@@ -15,15 +13,17 @@ from torch import Tensor
 from captum_cgs.search._archive import Archive, Findings
 from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._loop import BatchStage
-from captum_cgs.search._outline import level, middle, outline
+from captum_cgs.search._outline import level, outline
+from captum_cgs.search._pairs import affordable_pairs, baseline_weights, choose_baselines, responses
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Prior, Surrogate, posterior, power
 
 SLOTS_AFTER_SURVEY = 768
 _FIRST_ROUND, _LATER_ROUND = 0.29, 32  # a part of all pairs, and a number of pairs
-_ROWS_FOR_BOTH = 480  # a smaller budget tries pairs with a Background's calm composite alone
 _FIRST_NOISE, _NOISE_RANGE = 0.05, (3e-4, 3.0)
+_FAR_NOISE = 10  # how much noisier the first round counts, where the evidence is scattered
+_LATEST_PAIRS, _CARRIED = 96, 0.7  # what a fit between rounds is given, and its part of the last estimate
 _REGION = 0.15  # of the peak's nearness
 _SMALL_EVIDENCE = 24  # slots, at which half of a round's sets take it apart
 
@@ -47,77 +47,58 @@ class Evidence(BatchStage):
             return None
         shares, scale = yield from estimate_shares(lattice, self.surrogate, pairs, rng)
         sides = lattice.to_units(outline(lattice, shares, self.edge_price))
-        gains = lattice.to_units(shares, shared=True) * scale.cpu().numpy()
-        return [Findings(settled=True, gains=own, sides=side) for own, side in zip(gains, sides, strict=True)]
-
-
-def affordable_pairs(archive: Archive) -> int:
-    return archive.remaining * archive.guide.rows_per_mask // (2 * _baselines(archive))
+        return [
+            Findings(settled=True, gains=gains * abs(unit), sides=side, direction=-1 if unit < 0 else 1)
+            for gains, side, unit in zip(lattice.to_units(shares, shared=True), sides, scale.tolist(), strict=True)
+        ]
 
 
 def estimate_shares(
     lattice: Lattice, surrogate: Surrogate, pairs: int, rng: np.random.Generator
 ) -> Asking[tuple[Tensor, Tensor]]:
-    """Each slot's share, (samples, slots), in multiples of a scale, (samples, 1).
+    """Each slot's share, (samples, slots), in multiples of a scale, (samples,), which is negative if they turned.
 
     A first round covers all slots. Each later one looks closer at what has been found.
     """
-    first = max(round(_FIRST_ROUND * pairs), min(pairs, 24))
+    first = max(round(_FIRST_ROUND * pairs), min(pairs, 24 if lattice.hint is None else 12))
     stops = np.linspace(first, pairs, 1 + -(-(pairs - first) // _LATER_ROUND)).round().astype(int).tolist()
-    prior, samples, baselines = Prior(surrogate, lattice), len(lattice.archives), _baselines(lattice.archives[0])
+    prior, is_calm = Prior(surrogate, lattice), choose_baselines(lattice)
     if lattice.hint is not None:
-        prior.amplitude = (_nearness(lattice, lattice.hint) + 0.1).sqrt()
-    design = lattice.change.new_empty(samples, len(lattice), pairs)
-    noise, responses = lattice.change.new_full((samples, 1), _FIRST_NOISE), []
+        prior.amplitude = (_nearness(lattice, lattice.hint) + 0.05).sqrt()
+    design = lattice.change.new_empty(len(is_calm), len(lattice), pairs)
+    estimates = lattice.change.new_zeros(*is_calm.shape, len(lattice))
+    noise, rounds = lattice.change.new_full((len(is_calm), 1), _FIRST_NOISE), []
+    # Scattered evidence interacts, so sets far from it say less about its shares. A coarse search needs their cover.
+    is_far, scatter = lattice.tensor((np.arange(pairs) < first) & (not lattice.is_coarse)), torch.zeros_like(noise)
 
     # The first round is the same for every seed, so that seeds agree more, unless it adds to an earlier search.
     kept = _blocks(lattice, first, (3, 4), (0.1, 0.5), np.random.default_rng(0) if lattice.hint is None else rng)
     kept[0] = True  # the whole way from the reference to the prediction
-    kept = kept.expand(samples, -1, -1)
+    kept = kept.expand(len(is_calm), -1, -1)
     for start, stop, following in zip([0, *stops], stops, [*np.diff(stops).tolist(), 1], strict=False):
         design[..., start:stop].copy_(kept.mT).mul_(2).sub_(1)
-        responses.append((yield from _responses(lattice, kept, start, baselines)))
-        observed = torch.cat(responses, 2)
+        rounds.append((yield from responses(lattice, kept, start, is_calm)))
+        observed = torch.cat(rounds, 2)
         scale = observed.nan_to_num(0).abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(observed.dtype).tiny)
-        fit = posterior(prior, design[..., :stop], (observed / scale).float(), noise, following, rng, hint=lattice.hint)
-        weights = _clarity(lattice, fit.mean)
-        shares = (weights * fit.mean).sum(1)
+
+        # A fit that only steers the next round is quicker on the latest rows, as a correction to the last estimate.
+        rows = slice(max(stop - _LATEST_PAIRS, 0) if first < stop < pairs else 0, stop)
+        carried = estimates * (_CARRIED if rows.start else 0)
+        residuals = (observed[..., rows] / scale).float() - carried @ design[..., rows]
+        row_noise = noise * (1 + _FAR_NOISE * scatter * is_far[rows])
+        fit = posterior(prior, design[..., rows], residuals, row_noise, following, rng, hint=lattice.hint)
+        estimates = carried + fit.mean
+        weights = baseline_weights(lattice, estimates)
+        shares = (weights * estimates).sum(1)
         if stop < pairs:
-            noise = (noise * (weights[..., 0] * fit.excess_noise).sum(1, keepdim=True)).clamp(*_NOISE_RANGE)
-            nearness = _nearness(lattice, shares)
+            noise = (noise * (weights[..., 0].abs() * fit.excess_noise).sum(1, keepdim=True)).clamp(*_NOISE_RANGE)
+            nearness, found = _nearness(lattice, shares), level(lattice, shares)
+            scatter = 1 - 1 / (1 + (found.slots.float().sum(1, keepdim=True) / _SMALL_EVIDENCE) ** 2)
             prior.amplitude = _amplitude(lattice, nearness)
             deviations = (weights * fit.scale).sum(1, keepdim=True) * fit.deviations
-            kept = _next_sets(lattice, shares, deviations, nearness > _REGION, rng)
-    return shares, scale[:, 0]
-
-
-def _baselines(archive: Archive) -> int:
-    """How many a pair is tried with."""
-    return 2 if archive.guide.draws and archive.remaining * archive.guide.rows_per_mask >= _ROWS_FOR_BOTH else 1
-
-
-def _responses(lattice: Lattice, kept: Tensor, done: int, baselines: int) -> Asking[Tensor]:
-    """(samples, baselines, pairs), with NaN where the model failed.
-
-    A Background gives two baselines: its draws in turn, and its calm composite, which adds no events of its own.
-    """
-    count, draws = kept.shape[1], lattice.guide.draws
-    turns = [(done + np.arange(count)) % max(draws, 1), np.full(count, draws)][-baselines:]
-    reading = yield from lattice.evaluate(torch.cat([~kept, kept] * baselines, 1), np.repeat(turns, 2, 0).ravel())
-    values = reading.values.masked_fill(reading.scores.isinf(), torch.nan).unflatten(1, (baselines, 2, count))
-    return values[:, :, 0] - values[:, :, 1]
-
-
-def _clarity(lattice: Lattice, shares: Tensor) -> Tensor:
-    """Weights for (samples, baselines, slots) shares, high for the baseline under which a few slots stand out."""
-    if shares.shape[1] == 1:
-        return torch.ones_like(shares[..., :1])
-    smooth = lattice.smoothed(shares, 1)
-    median = middle(smooth.abs())
-    clear = (smooth - 3 * median).clamp(min=0).sum(2, keepdim=True) / smooth.abs().sum(2, keepdim=True).clamp(min=1e-20)
-    # Where nothing stands out, the draws decide: they are what contributions are measured against.
-    weights = power(clear + lattice.tensor([[0.02], [0.0]]), 4)
-    return weights / weights.sum(1, keepdim=True)
+            draws = shares[:, None].add(deviations, alpha=0.8)
+            kept = _next_sets(lattice, draws, found.price, nearness > _REGION, scatter, rng)
+    return shares, (scale * weights.sum(1, keepdim=True).sign()).flatten()
 
 
 def _nearness(lattice: Lattice, shares: Tensor) -> Tensor:
@@ -135,20 +116,19 @@ def _up_to_one(values: Tensor) -> Tensor:
 
 
 def _next_sets(
-    lattice: Lattice, shares: Tensor, deviations: Tensor, region: Tensor, rng: np.random.Generator
+    lattice: Lattice, draws: Tensor, price: Tensor, region: Tensor, scatter: Tensor, rng: np.random.Generator
 ) -> Tensor:
     """Random parts of the region found so far, or outlines of posterior draws at various prices.
 
     A saturated network shows the ends of an event only when little else is kept, so small evidence is taken apart.
     Evidence that is spread wide has too many parts for that, and its shares are best measured near the answer.
     """
-    count = deviations.shape[1]
-    _, price, slots = level(lattice, shares)
+    count = draws.shape[1]
     prices = (price * lattice.cost)[:, None] * lattice.tensor(np.exp(rng.uniform(-0.8, 1, (count, 1))))
-    outlines = lattice.smoothed(shares[:, None].add(deviations, alpha=0.8), 1) > prices
+    outlines = lattice.smoothed(draws, 1) > prices
     parts = region[:, None] & _blocks(lattice, count, (2, 5), (0.1, 0.9), rng)
-    share_of_parts = 1 / (1 + (slots.sum(1, keepdim=True) / _SMALL_EVIDENCE) ** 2)
-    return torch.where((lattice.tensor((np.arange(count) + 0.5) / count) < share_of_parts)[..., None], parts, outlines)
+    is_outline = lattice.tensor((np.arange(count) + 0.5) / count) < scatter
+    return torch.where(is_outline[..., None], outlines, parts)
 
 
 def _blocks(

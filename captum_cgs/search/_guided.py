@@ -13,14 +13,15 @@ from captum_cgs.search._loop import BatchStage
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._selection import Selection
 from captum_cgs.search._space import MOST_UNITS
-from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, posterior, power
+from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, in_turn, posterior, power
 from captum_cgs.search._trials import Trials
 
 _MOST_CLIMBS = 8
-_FITTED_ROWS = 144  # the best so far; more cost time and gain nothing
+_FITTED_ROWS = 128  # the best so far; more cost time and gain nothing
 _NOISE = 1e-3  # keeps the kernel positive in float32
 _NARROWED_AT, _ADAPTS_UNTIL = 0.7, 0.75  # as shares of a climb
 _OPTIMISM = 0.15  # of the gains' root mean square, so that slots in doubt are tried while area is left
+_INERTIA = 0.5  # likewise, by the end of a climb, for the slots of a niche's best mask
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class Guided(BatchStage):
     Without a budget it makes one climb of `rows` masks. With one it climbs for longer, and again from new starts.
     """
 
-    surrogate: Surrogate = Surrogate(length=5.0, steps=50, level=0.2, unsigned=1.8, rough=0.3, linear=0.35, reach=6.5)
+    surrogate: Surrogate = Surrogate(length=4.5, steps=50, level=0.2, unsigned=1.8, rough=0.2, linear=0.25, reach=6.5)
     selection: Selection = Selection()
     rows: int = 352
-    population: int = 21
+    population: int = 20
     niches: int = 6
     temperature: tuple[float, float] = (1.1, 0.45)  # of the draws, at the start and the end of a climb
     adaptation: float = 0.35  # how fast the prior follows the evidence on where effects lie
@@ -58,7 +59,7 @@ class Guided(BatchStage):
     ) -> Asking[Tensor]:
         """Hand the best masks to the archives, and return the last estimate of each slot's gain."""
         size = min(max(rows // 12, 6), self.population, rows // 2)
-        generations = rows // size - 2
+        generations = rows // size - 1
         prior, trials = Prior(self.surrogate, lattice), Trials(lattice, self.selection, rows)
         noise = torch.full_like(lattice.change[:, :1], _NOISE)
         gains = prior.draws(rows - generations * size, start)
@@ -69,10 +70,11 @@ class Guided(BatchStage):
             niches = max(1, round(min(self.niches, size // 2) * (1 - progress / _NARROWED_AT)))
             design, responses, centres = trials.best_rows(niches, _FITTED_ROWS)
             fit = posterior(prior, design, responses, noise, size, rng, centres=centres, hint=lattice.hint)
-            gains = _thompson_draws(
-                lattice, fit, float(np.interp(progress, (0, 1), self.temperature)) * trials.boldness
-            )
-            yield from trials.try_masks(gains + _OPTIMISM * gains.norm(dim=2, keepdim=True) / len(lattice) ** 0.5)
+            temperature = float(np.interp(progress, (0, 1), self.temperature)) * trials.boldness
+            gains = _thompson_draws(lattice, fit, temperature)
+            best_masks = design.take_along_dim(centres[:, None], 2).mT
+            bonus = in_turn(_OPTIMISM + _INERTIA * progress * best_masks, size)
+            yield from trials.try_masks(gains.addcmul(bonus, gains.norm(dim=2, keepdim=True) / len(lattice) ** 0.5))
             if progress < _ADAPTS_UNTIL:
                 prior.learn_kinds(design, fit)
                 prior.amplitude = prior.amplitude * power(_surprise(lattice, fit), self.adaptation / 2)
@@ -83,7 +85,7 @@ class Guided(BatchStage):
 def _thompson_draws(lattice: Lattice, fit: Posterior, temperature: Tensor) -> Tensor:
     """Gains for the niches in turn. The first of each is its best guess."""
     niches, draws = fit.mean.shape[1], fit.deviations.shape[1]
-    means = (fit.mean / fit.scale).repeat(1, -(-draws // niches), 1)[:, :draws]
+    means = in_turn(fit.mean / fit.scale, draws)
     return means.addcmul(lattice.tensor(np.arange(draws) >= niches)[:, None] * temperature, fit.deviations)
 
 

@@ -13,7 +13,7 @@ from captum_cgs.search._archive import Archive, Reading
 from captum_cgs.search._requests import Asking, Request
 from captum_cgs.search._space import Floats, Indices, Masks
 
-_WIDEST_LANE = 150
+_WIDEST_LANE = 100
 _KEPT_SCALE = 2.5
 _SPARSE = 0.15  # of the units
 _FAR = 1e4  # in slots: the distance between two stretches
@@ -31,7 +31,7 @@ class Lattice:
 
     def __init__(self, archives: Sequence[Archive], most_slots: int) -> None:
         self.archives, self.space, self.guide = archives, archives[0].space, archives[0].guide
-        _, live, gains, _ = archives[0].findings
+        live, gains = archives[0].findings.live, archives[0].findings.gains
         self._units = np.arange(len(self.space)) if live is None else np.flatnonzero(live)
         follows = self.space.linked[self._units] & (np.diff(self._units, prepend=-2) == 1)
         self._starts = _slot_starts(follows, None if gains is None else np.abs(gains[self._units]), most_slots)
@@ -99,15 +99,13 @@ class Lattice:
         return torch.from_numpy(np.asarray(values, np.float32)).to(self.guide.device)
 
     def evaluate(self, masks: Tensor, draws: Indices | None = None) -> Asking[Reading]:
-        """The reading of (samples, masks, slots) booleans, with those first two axes."""
+        """The reading of (samples, masks, slots) booleans, with those first two axes, which `draws` has too."""
         samples, count, _ = masks.shape
         for archive in self.archives:
             archive.spent += count * (self.guide.rows_per_mask if draws is None else 1)
         owners = np.repeat([archive.guide.sample for archive in self.archives], count)
         columns = masks.flatten(0, 1)[:, : len(self._starts)]
-        (reading,) = yield [
-            Request(owners, columns, self._slot_of_unit, None if draws is None else np.tile(draws, samples))
-        ]
+        (reading,) = yield [Request(owners, columns, self._slot_of_unit, None if draws is None else draws.ravel())]
         return Reading(*(column.unflatten(0, (samples, count)) for column in reading))
 
     def to_units(self, values: Tensor, *, shared: bool = False) -> NDArray[Any]:

@@ -69,7 +69,7 @@ def _run_batch(stage: BatchStage, archives: list[Archive], rng: np.random.Genera
 def _alike(archives: list[Archive]) -> list[list[Archive]]:
     groups = defaultdict(list)
     for archive in archives:
-        _, live, gains, _ = archive.findings
+        live, gains = archive.findings.live, archive.findings.gains
         is_own = live is not None or (gains is not None and archive.space.is_large)
         groups[archive.guide.sample if is_own else None, archive.remaining, gains is None].append(archive)
     return list(groups.values())

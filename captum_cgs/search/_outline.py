@@ -14,6 +14,7 @@ _EDGE = 0.58  # in mean shares; half of that where the evidence is scattered
 _LONG_EVENT = 30  # slots, beyond which edges cost more in a long series
 _FAINT_PRICE, _FAINT_SUM = 0.25, 0.5  # a strip at this part of the price counts if it adds this part to the evidence
 _CONSTANT_SUM = 0.15  # likewise, for a feature that never changes
+_SPIKE = 0.8  # of a strip's share
 _STRAYS = 1.9  # times as far as usual
 _SPREAD_SLOTS, _SPREAD_GAIN = 1.2, 3.0
 
@@ -64,8 +65,16 @@ def outline(lattice: Lattice, shares: Tensor, edge_price: float) -> Tensor:
 
     total = (shares * strong).sum(1, keepdim=True)
     faint = faint & (_run_sums(lattice, faint, shares) > _FAINT_SUM * total) & (_run_sums(lattice, faint, strong) == 0)
-    sides = torch.where(strong | faint, 1, -against.long())
-    return sides if lattice.is_sparse else _with_constants_whole(lattice, sides, shares, total)
+    if lattice.is_sparse:
+        return torch.where(strong | faint, 1, -against.long())
+    sides = torch.where(_down_to_spikes(lattice, strong | faint, shares), 1, -against.long())
+    return _with_constants_whole(lattice, sides, shares, total)
+
+
+def _down_to_spikes(lattice: Lattice, masks: Tensor, shares: Tensor) -> Tensor:
+    """Where one slot holds nearly all of a strip's share, its neighbours came along only by smoothing."""
+    spikes = masks & (shares > _SPIKE * _run_sums(lattice, masks, shares.abs()))
+    return masks & (spikes | (_run_sums(lattice, masks, spikes) == 0))
 
 
 def _best_masks(lattice: Lattice, net: Tensor, edges: Tensor) -> Tensor:

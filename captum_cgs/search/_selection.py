@@ -39,11 +39,11 @@ def worth(net: Tensor, edge_price: Tensor, linked: Tensor) -> Tensor:
     # Time first, then direction, so that each step below is two calls on contiguous memory.
     forward = net.flatten(0, 1).T.contiguous()
     totals = torch.stack([forward, forward.flip(0)], 1).unflatten(2, net.shape[:2])
-    links = linked.T[1:]
-    high = torch.stack([links, links.flip(0)], 1)[:, :, None] * edge_price[:, None]
-    steps, carried = totals.unbind(), torch.empty_like(totals[0])
-    for before, total, least, most in zip(steps, steps[1:], -high, high, strict=False):
-        total += torch.clamp(before, least, most, out=carried)
+    links = torch.stack([linked.T[1:], linked.T[1:].flip(0)], 1)[:, :, None].to(net.dtype)
+    most = edge_price[:, None].expand_as(totals[0]).contiguous()
+    steps, least, carried = totals.unbind(), -most, torch.empty_like(most)
+    for before, total, link in zip(steps, steps[1:], links, strict=False):
+        total.addcmul_(torch.clamp(before, least, most, out=carried), link)
     both = (totals[:, 0] + totals[:, 1].flip(0)).flatten(1).sub_(forward)
     return both.T.contiguous().view(net.shape)
 

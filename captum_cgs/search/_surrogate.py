@@ -1,12 +1,8 @@
 """The regression of the model's response on masks: a Gaussian process, for many samples at once.
 
 A slot's effect is `change * a + unsigned * distance * b + rough * distance * c`, times an amplitude, where a and b
-are alike in neighbouring slots and c is not. That is a prior covariance S over effects. For masks z and z', with
-d² = (z - z')ᵀS(z - z'),
-
-    k(z, z') = linear * zᵀSz' + r² (1 + d / r) exp(-d / r),   r = reach / √3.
-
-The first term is the slope that all masks share. The second, a Matérn kernel, lets it vary between masks.
+are alike in neighbouring slots and c is not. That is a prior covariance S over effects, and the products zᵀSz'
+of masks z and z' give the kernel.
 """
 
 from dataclasses import dataclass
@@ -17,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from captum_cgs.search._kernels import Linear, Matern
 from captum_cgs.search._lattice import Lattice
 
 _CHANCE_DRAWS = 8
@@ -110,7 +107,7 @@ def posterior(
     """Fit (samples, responses, rows) to a design of (samples, slots, rows). Rows with a NaN are left out.
 
     Args:
-        noise: (samples, 1): its variance, as a share of that of a typical row.
+        noise: (samples, 1 or rows): its variance, as a share of that of a typical row.
         centres: (samples, responses): the row at which each slope is taken, if the surrogate has a reach. Draw i
             is taken at the centre of response i modulo their number.
         hint: (samples, slots): effects that the truth may be a multiple of, which get as much variance as all of S.
@@ -126,30 +123,26 @@ def posterior(
     gram, effects = gram.div_(typical), effects / typical.sqrt()
     noise = torch.where(responses.isnan().any(1), _IGNORED, noise)
     (_, count, rows), linear = responses.shape, prior.surrogate.linear
+    if prior.surrogate.reach is None or centres is None:
+        kernel: Linear | Matern = Linear(gram, linear)
+    else:
+        kernel = Matern(gram, linear, prior.surrogate.reach, torch.cat([centres, in_turn(centres, draws)], 1))
 
     # Matheron's rule: a draw from the prior, less the fit to what that draw would have shown, is a posterior draw.
-    shown = effects @ design
-    if prior.surrogate.reach is None or centres is None:
-        kernel, variance, shown = gram.mul_(linear), linear, linear * shown
-    else:
-        kernel, closeness = matern_kernel(gram, linear, prior.surrogate.reach)
-        centres = torch.cat([centres, centres.repeat(1, draws)[:, :draws]], 1)[..., None]
-        near, variance = closeness.gather(1, centres.expand(-1, -1, rows)), 1 + linear
-        shown = (near[:, count:] + linear) * shown - near[:, count:] * shown.gather(2, centres[:, count:])
-    shown = shown / variance**0.5 + noise.sqrt()[:, None] * unit_noise(prior.lattice, (draws, rows), rng)
+    shown = kernel.responses(effects @ design) / kernel.variance**0.5
+    shown = shown + noise.sqrt()[:, None] * unit_noise(prior.lattice, (draws, rows), rng)
     observed = torch.cat([responses.nan_to_num(0), shown], 1)
-    kernel.diagonal(dim1=1, dim2=2).add_(noise)
-    dual = _solve(kernel, observed)
-    weights = linear * dual if variance == linear or centres is None else slope_weights(dual, near, centres, linear)
+    kernel.matrix.diagonal(dim1=1, dim2=2).add_(noise)
+    dual = _solve(kernel.matrix, observed)
+    weights = kernel.slope_weights(dual)
     mean, explained = ((weights / typical) @ covaried.mT).split([count, draws], 1)
 
     # The likelihood rises with the noise if noise accounts for more of a response's fit than it does of a draw's.
     fit, of_noise = (dual * observed).sum(2).clamp(min=1e-20), (dual.square() * noise[:, None]).sum(2)
     odds = of_noise / (fit - of_noise).clamp(min=1e-20)
     excess = odds[:, :count] / odds[:, count:].mean(1, keepdim=True).clamp(min=1e-20)
-    return Posterior(
-        mean, variance**0.5 * effects - explained, explained, (fit[:, :count, None] / rows).sqrt(), excess, dual
-    )
+    scale = (fit[:, :count, None] / rows).sqrt()
+    return Posterior(mean, kernel.variance**0.5 * effects - explained, explained, scale, excess, dual)
 
 
 def _solve(kernel: Tensor, observed: Tensor) -> Tensor:
@@ -168,17 +161,9 @@ def power(values: Tensor, exponent: float) -> Tensor:
     return values.log().mul_(exponent).exp_()
 
 
-def matern_kernel(gram: Tensor, linear: float, reach: float) -> tuple[Tensor, Tensor]:
-    """The kernel between rows, from their products zᵀSz'; and exp(-d / r)."""
-    radius, norms = reach / 3**0.5, gram.diagonal(dim1=1, dim2=2)
-    distance = (norms[:, None] + norms[..., None]).sub_(gram, alpha=2).clamp_(min=0).sqrt_().div_(-radius)
-    closeness = distance.exp()
-    return torch.addcmul(closeness, closeness, distance, value=-1).mul_(radius**2).add_(gram, alpha=linear), closeness
-
-
-def slope_weights(dual: Tensor, near: Tensor, centres: Tensor, linear: float) -> Tensor:
-    """The gradient of Σ dual[i] k(z, z[i]) at z = z[centre], as a weight for each row's S z[i]."""
-    return ((near + linear) * dual).scatter_add(2, centres, -(near * dual).sum(2, keepdim=True))
+def in_turn(values: Tensor, count: int) -> Tensor:
+    """Repeat the entries along the second axis until there are `count`."""
+    return torch.cat([values] * -(-count // values.shape[1]), 1)[:, :count]
 
 
 def unit_noise(lattice: Lattice, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:

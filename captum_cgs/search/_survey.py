@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from captum_cgs.search._archive import Archive, Findings
-from captum_cgs.search._evidence import SLOTS_AFTER_SURVEY, affordable_pairs, estimate_shares
+from captum_cgs.search._evidence import SLOTS_AFTER_SURVEY, estimate_shares
 from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._loop import BatchStage
+from captum_cgs.search._pairs import affordable_pairs
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Surrogate

@@ -64,7 +64,8 @@ class Trials:
         responses = _warped(offsets.where(~failed, offsets.amin(2, keepdim=True))).float()
 
         rows = responses.amax(1).scatter(1, centres, torch.inf).argsort(dim=1, descending=True, stable=True)[:, :most]
-        design = self._masks[_each_sample(rows), rows].mT.to(torch.float32, memory_format=torch.contiguous_format)
+        masks = self._masks[_each_sample(rows), rows].view(torch.uint8)  # bytes convert faster than booleans
+        design = masks.mT.to(torch.float32, memory_format=torch.contiguous_format)
         return (
             design,
             responses.take_along_dim(rows[:, None], 2),

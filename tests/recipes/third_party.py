@@ -27,8 +27,7 @@ def test_the_advertising_of_three_days_before_leads(name):
     names = runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     why, followed = names["why"], names["callback"].explanations
     assert why.prediction.item() > 2
-    assert why.mask[21, 1] == 1
-    assert why.mask.sum() <= 3
+    assert why.mask.nonzero().tolist() == [[21, 1]]
     assert why.strips[0].contribution == pytest.approx(2.5, abs=0.2)
     leading = [each.strips[0] for each in followed if each.strips]
     assert sum(strip.name == "advertising" and strip.start <= 21 < strip.stop for strip in leading) > len(followed) / 2

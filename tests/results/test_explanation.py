@@ -133,7 +133,7 @@ def test_scores_are_signed_shares_shaped_like_the_inputs(area):
     )
     series, static = cgs.attribute(inputs)
     assert (series.shape, static.shape, series.is_contiguous()) == ((2, 40, 3), (2, 2), True)
-    torch.testing.assert_close(series[:, 10:20, 1].sum(1), planted.model(planted.series()), rtol=0.05, atol=0)
+    torch.testing.assert_close(series[:, 10:20, 1].sum(1), planted.model(planted.series()))
     assert static[:, 1].tolist() == pytest.approx([0 if area else -4] * 2, abs=0.2)
 
 

@@ -119,15 +119,39 @@ def test_a_prediction_that_hardly_moves_has_no_strips(model):
     assert why.value == pytest.approx(why.reference + why.rest)
 
 
-def test_a_background_shows_a_stuck_sensor():
+@pytest.mark.parametrize(("max_evals", "draws"), [(None, 16), (200, 5)])
+def test_a_background_shows_a_stuck_sensor(max_evals, draws):
     def stillness(x):
         return (-50 * x.diff().square()).exp().unfold(2, 4, 1).prod(3).sum((1, 2))
 
     x, truth = with_events((2, 60), (1, 20, 36))
-    why = explain(stillness, x * (1 - truth), Background(noise(40, 2, 60, seed=1)))
+    why = explain(stillness, x * (1 - truth), Background(noise(40, 2, 60, seed=1)), max_evals=max_evals)
     assert f1(why.mask, truth) > 0.85
-    assert (why.baseline, len(why.draws)) == ("background", 16)
-    assert why.rows <= 1400
+    assert (why.baseline, len(why.draws)) == ("background", draws)
+    assert why.rows <= (max_evals or 1400)
+
+
+def test_a_sample_with_less_of_an_event_than_the_background_shows_its_own():
+    others = torch.cat([with_events((4, 60), (n % 4, 7 * n % 45, 7 * n % 45 + 15))[0] for n in range(16)])
+    x, truth = with_events((4, 60), (1, 20, 26))
+    why = explain(any_bump, x, Background(others + noise(16, 4, 60, seed=1)))
+    assert f1(why.mask, truth) > 0.9
+    assert why.value < why.reference
+    assert why.strips[0].contribution > 0
+
+
+def test_a_tight_budget_divides_what_the_strips_contribute_together():
+    x, truth = with_events((8, 60), *((feature, 5 * feature, 5 * feature + 8) for feature in range(8)))
+    why = explain(lambda x: x.square().sum((1, 2)), x, max_evals=120)
+    assert f1(why.mask, truth) > 0.85
+    assert len(why.strips) >= 8
+    assert sum(strip.contribution for strip in why.strips) == pytest.approx((x * why.mask).square().sum().item())
+
+
+def test_a_single_step_is_not_widened_to_unusual_neighbours():
+    x, weights = noise(1, 3, 24), 0.1 * noise(3, 24, seed=1)
+    x[0, 1, 19:22], weights[1, 19:22] = torch.tensor([1.6, -1.3, 2.5]), torch.tensor([0.08, 0.1, 1])
+    assert places(explain(lambda x: (x * weights).sum((1, 2)), x).strips) == [(1, 21, 22)]
 
 
 def test_a_background_hides_what_all_samples_share():
