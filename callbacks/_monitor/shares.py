@@ -31,7 +31,7 @@ class Stretch(NamedTuple):
 class Shares:
     """Shares of the contributions, for and against alike.
 
-    A short search measures only its strongest strips, which would overstate how concentrated the evidence is. So the
+    A short search finds only the strongest strips, which would overstate how concentrated the evidence is. So the
     `overall` shares include each explanation's `rest`, spread over the other cells as the search estimated it.
     """
 
@@ -45,10 +45,12 @@ class Shares:
         by_step = np.zeros(max(why.layout.steps.max() for why in explanations))
         for why, (_, gains) in zip(explanations, memories, strict=True):
             others, is_longest = why.layout.padded(gains.double().numpy()), why.layout.steps == why.layout.steps.max()
+            weight = _uncancelled(why)
             for strip in why.strips + why.against:
+                strength = weight * why.strength(strip)
                 others[strip.feature, strip.start : strip.stop] = 0
-                by_feature[strip.feature] += why.strength(strip)
-                by_step[strip.start : strip.stop] += is_longest[strip.feature] * why.strength(strip) / strip.length
+                by_feature[strip.feature] += strength
+                by_step[strip.start : strip.stop] += is_longest[strip.feature] * strength / strip.length
             if np.isfinite(why.rest):
                 rest = abs(why.rest) * _normalised(np.abs(others.sum(1)))
                 rest_by_feature += rest
@@ -75,6 +77,12 @@ class Shares:
             if stretch.share > most and part * len(self.overall_by_step) >= 1 and self.by_feature.any():
                 return _ALARM.format(place=stretch, share=stretch.share)
         return None
+
+
+def _uncancelled(why: Explanation) -> float:
+    """The part of its strips' sum that the rest leaves standing. Noise pushes both ways, and so counts less."""
+    total = sum(strip.contribution for strip in why.strips)
+    return float(np.clip(np.nan_to_num(1 + why.rest / total, nan=1), 0.25, 1)) if total else 1.0
 
 
 def _normalised(values: Floats) -> Floats:

@@ -16,7 +16,7 @@ from .followed import Profile, choose, profiles_of
 from .history import History
 
 _TRIAL_ROWS = 4
-_SHORT_SEARCH = 120, 600  # rows for a small sample and a large one; 4 of the first are 5% of an epoch of 4,000
+_SHORT_SEARCH = 120, 600  # rows for a small sample and a large one
 _FEW_DRAWS = 3  # each number that a search measures takes a row for each draw
 
 

@@ -15,7 +15,7 @@ from captum_cgs._model.errors import ROW_ADVICE, OutputShapeError
 # Rows and cells in one call. A CPU is fastest while a call fits its cache; an accelerator wants far more.
 _CPU_CALL = 256, 2**17
 _ACCELERATOR_CALL = 4096, 2**22
-_SMALLER_SIZES = 512, 64, 8, 3, 1  # they add up to any count, so that no call needs padding
+_SMALLER_SIZES = 192, 24, 8, 3, 1  # they add up to any count, so that no call needs padding
 _LARGE_CALL = 32
 
 

@@ -31,7 +31,7 @@ def test_rows_per_call_keeps_calls_to_a_few_sizes_without_padding():
     box = BlackBox(model, Batch.checked(planted.series(), -1), rows_per_call=100)
     for count in range(1, 300, 7):
         call(box, count)
-    assert {len(rows) for rows in model.calls} == {100, 64, 8, 3, 1}
+    assert {len(rows) for rows in model.calls} == {100, 24, 8, 3, 1}
     assert len(model.rows) == box.rows.sum() == sum(range(1, 300, 7))
 
 

@@ -33,7 +33,7 @@ class Linear(L.LightningModule):
         pass
 
     def configure_optimizers(self):
-        return torch.optim.AdamW(self.parameters(), 0.05, weight_decay=0.1)
+        return torch.optim.AdamW(self.parameters(), 0.05, weight_decay=0.1, eps=0.1)
 
 
 @pytest.mark.parametrize("flagged", [1, 0, None])
