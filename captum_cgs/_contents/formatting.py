@@ -64,7 +64,9 @@ def stamps(times: NDArray[Any], steps: list[int]) -> list[str]:
         unit, name = whole_unit(times)
         return [f"{times[step] / unit:.0f} {name}" for step in steps]
     if times.dtype.kind == "f":
-        return [f"{times[step]:.{min(np.finfo(times.dtype).precision, 12)}g}" for step in steps]
+        whole_digits = len(f"{np.abs(times[steps]).max():.0f}")
+        digits = max(min(np.finfo(times.dtype).precision, 12), whole_digits)
+        return [f"{times[step]:.{digits}g}" for step in steps]
     if times.dtype.kind != "M":
         return [str(times[step]) for step in steps]
     first, *later = ("unknown" if np.isnat(time) else str(time).replace("T", " ") for time in coarsened(times)[steps])

@@ -40,7 +40,7 @@ def checked_units(given: Units, names: tuple[str, ...], output_name: str) -> tup
     if given is None:
         return (), ""
     if hasattr(given, "items"):
-        by_name = {str(name): str(unit or "") for name, unit in given.items()}
+        by_name = {str(name): _unit(unit) for name, unit in given.items()}
         if unknown := sorted(by_name.keys() - {*names, output_name}):
             raise ValueError(
                 f"units names {unknown[0]!r}, which is neither output_name nor among the features {names!r:.200}."
@@ -48,13 +48,18 @@ def checked_units(given: Units, names: tuple[str, ...], output_name: str) -> tup
         return tuple(by_name.get(name, "") for name in names), by_name.get(output_name, "")
     if not isinstance(given, Iterable):
         raise TypeError(f'units is {given!r}; expected a dict such as {{"pulse": "bpm"}}, or one for each feature.')
-    units = (given,) * len(names) if isinstance(given, str) else tuple(str(unit or "") for unit in given)
+    units = (given,) * len(names) if isinstance(given, str) else tuple(map(_unit, given))
     if len(units) != len(names):
         raise ValueError(
             f"units has {len(units)} entries, but inputs has {len(names)} feature(s). Give one for each, "
             'or a dict such as {"pulse": "bpm"}.'
         )
     return units, units[names.index(output_name)] if output_name in names else ""
+
+
+def _unit(unit: object) -> str:
+    """A table's column of units has NaN where there is none."""
+    return "" if unit is None or isinstance(unit, float) else str(unit)
 
 
 def _numbered(shape: Shape, prefix: str) -> list[str]:

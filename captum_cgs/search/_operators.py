@@ -28,16 +28,15 @@ class Population:
         return starts, np.maximum(starts, stops - lengths)
 
     def masks(self) -> Masks:
-        strip = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        offset = np.arange(len(strip)) - (self.lengths.cumsum() - self.lengths)[strip]
-        last = self.space.stretches[1][self.starts] - 1
-        units = np.minimum(self.starts[:, strip] + offset, last[:, strip])
-        masks = np.zeros((len(units), len(self.space)), bool)
-        cells = np.broadcast_to(np.arange(len(units))[:, None], units.shape)
-        if not self.space.unit_costs:  # groups differ in size, so the last strips may not fit
-            fits = self.space.cost[units].cumsum(1) <= (self.space.area or 0)
-            cells, units = cells[fits], units[fits]
-        masks[cells, units] = True
+        space, lengths = self.space, self.lengths
+        offsets = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+        last = space.stretches[1][self.starts] - 1
+        units = np.minimum(self.starts.repeat(lengths, 1) + offsets, last.repeat(lengths, 1))
+        masks = np.zeros((len(units), len(space)), bool)
+        places = units + len(space) * np.arange(len(units))[:, None]
+        if not space.unit_costs:  # groups differ in size, so the last strips may not fit
+            places = places[space.cost[units].cumsum(1) <= (space.area or 0)]
+        masks.ravel()[places] = True
         return masks
 
 

@@ -74,6 +74,13 @@ def test_times(times, expected):
     why.plot().draw_without_rendering()
 
 
+def test_large_float32_times_keep_their_digits_and_a_missing_unit_is_none():
+    cgs = CGSMaskAttribution(planted.model, time_dim=-1)
+    (why,) = cgs.explain(planted.series(1), times=1_234_560.0 + torch.arange(40), units=["bpm", float("nan"), None])
+    assert "from 1234570 to 1234579" in why.summary
+    assert why.units == ("bpm", "", "")
+
+
 def test_times_names_and_units_of_tuple_inputs():
     inputs = planted.series(1), torch.ones(1, 2)
     names = {"feature_names": (NAMES, ["age", "weight"]), "units": {"age": "years", "risk": "%"}, "output_name": "risk"}
