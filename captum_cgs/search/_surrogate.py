@@ -17,6 +17,7 @@ from captum_cgs.search._kernels import Linear, Matern
 from captum_cgs.search._lattice import Lattice
 
 _CHANCE_DRAWS = 8
+_JITTERS = 0.01, 0.1, 1.0
 _IGNORED = 1e6  # the noise of a row that counts for nothing
 
 
@@ -152,7 +153,13 @@ def _solve(kernel: Tensor, observed: Tensor) -> Tensor:
     if spare := -rows % 16:
         kernel, observed = pad(kernel, (0, spare, 0, spare)), pad(observed, (0, spare))
         kernel.diagonal(dim1=1, dim2=2)[:, rows:] = 1
-    factor = torch.linalg.cholesky_ex(kernel.mT, upper=True).L  # on several threads, far faster than the lower one
+    factor, failed = torch.linalg.cholesky_ex(kernel.mT, upper=True)  # on several threads, far faster than the lower
+    # Coarse products, as under TF32, can leave a kernel indefinite. More noise mends that.
+    for jitter in _JITTERS:
+        if not failed.any():
+            break
+        kernel.diagonal(dim1=1, dim2=2).add_(failed[:, None] > 0, alpha=jitter)
+        factor, failed = torch.linalg.cholesky_ex(kernel.mT, upper=True)
     return torch.cholesky_solve(observed.mT, factor, upper=True).mT[..., :rows].nan_to_num(0, 0, 0)
 
 

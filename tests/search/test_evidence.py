@@ -201,3 +201,13 @@ def test_a_constant_that_is_faint_at_each_step_still_shows(with_background):
         lambda x: 0.15 * x[:, 0].mean(1) + any_bump(x[:, 1:]), x, Background(others) if with_background else None
     )
     assert places(why.strips) == [(0, 0, 40), (1, 10, 16)]
+
+
+def test_coarse_matrix_products_as_on_a_gpu_keep_the_answer(monkeypatch):
+    def rounded(tensor):
+        return tensor.bfloat16().to(tensor.dtype)
+
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda first, second: rounded(first).matmul(rounded(second)))
+    for seed in range(4):
+        x, truth = with_events((6, 96), (seed, 30, 42))
+        assert f1(explain(lambda x: x.square().mean((1, 2)), x, seed=seed).mask, truth) > 0.95
