@@ -139,3 +139,54 @@ def leak(rng: Generator) -> Sample:
         sample.add_anywhere(rng, 1, -np.linspace(2, 4, rng.integers(40, 70)))
     sample.values = (sample.values.T * [0.02, 4, 1.5] + [0.4, 1013, 290]).T
     return sample
+
+
+def dropout(rng: Generator) -> Sample:
+    """Scaled to 0..1. A sensor reads zero for a while."""
+    sample = Sample(0.6 + 0.04 * autoregressive(rng, 4, 80), rng.integers(2))
+    if sample.label:
+        sample.write(rng.integers(4), rng.integers(68), _plateau(rng, 0, 6, 12))
+    return sample
+
+
+def counts(rng: Generator) -> Sample:
+    """Calls to five desks. One of them gets a rush."""
+    sample = Sample(rng.poisson(1, (5, 96)).astype(float), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, rng.integers(5), rng.poisson(5, rng.integers(6, 14)))
+    return sample
+
+
+def cold_snap(rng: Generator) -> Sample:
+    """A week of hours. On one day, a dip lies on top of the daily cycle."""
+    cycle = np.sin(2 * np.pi * (np.arange(168) + rng.integers(24)) / 24)
+    sample = Sample(cycle + 0.2 * autoregressive(rng, 2, 168), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 0, _plateau(rng, -3, 8, 16))
+    return sample
+
+
+def tremor(rng: Generator) -> Sample:
+    """Scaled to 0..1, around levels that wander. One of three features trembles for a while."""
+    sample = Sample(0.5 + 0.1 * smooth(rng, 3, 150), rng.integers(4))
+    if sample.label:
+        sample.add_anywhere(rng, sample.label - 1, 0.25 * (-1) ** np.arange(rng.integers(14, 26)))
+    return sample
+
+
+def switch(rng: Generator) -> Sample:
+    """In their own units. A voltage steps up near the end, and stays there."""
+    sample = Sample(autoregressive(rng, 4, 120), rng.integers(2))
+    if sample.label:
+        sample.add(2, start := rng.integers(85, 110), np.full(120 - start, 3.5))
+    sample.values = (sample.values.T * [0.1, 3, 2, 40] + [50, 60, 230, 1500]).T
+    return sample
+
+
+def peak(rng: Generator) -> Sample:
+    """The label is the height of a hump in the first feature. Those in the others mean nothing."""
+    sample, heights = Sample(0.3 * autoregressive(rng, 3, 90)), rng.uniform(2, 5, 3)
+    for feature, height in enumerate(heights):
+        sample.add_anywhere(rng, feature, height * np.hanning(15)[3:-3])
+    sample.truth[1:], sample.label = False, heights[:1]
+    return sample

@@ -46,15 +46,21 @@ FURTHER = {
     "raw units": Recipe(events.raw_units, "small-gru", raw_units=True),
     "anomaly score": Recipe(events.faulty_machine, "autoencoder", 1, "score", normal=events.machine),
     "forecast": Recipe(events.forecast, "transformer", 12, "values"),
-}
-# Keep these out of any tuning of the search.
-HELD_OUT = {
     "chirp": Recipe(events.chirp, "cnn"),
     "odd beat": Recipe(events.odd_beat, "transformer"),
     "order": Recipe(events.order, "small-gru"),
     "jolt": Recipe(events.jolt, "transformer"),
     "doses": Recipe(events.doses, "cnn", 1, "values"),
     "leak": Recipe(events.leak, "cnn", stride=4, raw_units=True),
+}
+# Keep these out of any tuning of the search.
+HELD_OUT = {
+    "dropout": Recipe(events.dropout, "small-gru"),
+    "counts": Recipe(events.counts, "transformer"),
+    "cold snap": Recipe(events.cold_snap, "small-inception", steps=600),
+    "tremor": Recipe(events.tremor, "cnn", 4),
+    "switch": Recipe(events.switch, "small-gru", raw_units=True),
+    "peak": Recipe(events.peak, "transformer", 1, "values"),
 }
 GROUPS = {"timex": TIMEX, "further": FURTHER, "held-out": HELD_OUT}
 RECIPES = TIMEX | FURTHER | HELD_OUT

@@ -20,7 +20,8 @@ _MOST_CLIMBS = 8
 _FITTED_ROWS = 128  # the best so far; more cost time and gain nothing
 _NOISE = 1e-3  # keeps the kernel positive in float32
 _NARROWED_AT, _ADAPTS_UNTIL = 0.7, 0.75  # as shares of a climb
-_OPTIMISM = 0.15  # of the gains' root mean square, so that slots in doubt are tried while area is left
+_MOMENTUM = 0.4  # of the last niche's slopes, which then remember rows that are no longer fitted
+_OPTIMISM = 0.45  # of the gains' root mean square, so that slots in doubt are tried while area is left
 _INERTIA = 0.5  # likewise, by the end of a climb, for the slots of a niche's best mask
 
 
@@ -36,7 +37,7 @@ class Guided(BatchStage):
     rows: int = 352
     population: int = 20
     niches: int = 6
-    temperature: tuple[float, float] = (1.1, 0.45)  # of the draws, at the start and the end of a climb
+    temperature: tuple[float, float] = (1.0, 0.45)  # of the draws, at the start and the end of a climb
     adaptation: float = 0.35  # how fast the prior follows the evidence on where effects lie
 
     def __call__(self, archives: Sequence[Archive], rng: np.random.Generator) -> Asking[list[Findings] | None]:
@@ -66,12 +67,16 @@ class Guided(BatchStage):
         if lattice.hint is not None:
             gains = gains / gains.abs().amax(2, keepdim=True).clamp(min=1e-20) + lattice.hint[:, None]
         yield from trials.try_masks(gains)
+        slopes = gains[:, :0]
         for progress in np.linspace(0, 1, generations).tolist():
             niches = max(1, round(min(self.niches, size // 2) * (1 - progress / _NARROWED_AT)))
             design, responses, centres = trials.best_rows(niches, _FITTED_ROWS)
             fit = posterior(prior, design, responses, noise, size, rng, centres=centres, hint=lattice.hint)
+            earlier, slopes = slopes, fit.mean / fit.scale
+            if earlier.shape[1] == slopes.shape[1] == 1:
+                slopes = slopes.lerp(earlier, _MOMENTUM)
             temperature = float(np.interp(progress, (0, 1), self.temperature)) * trials.boldness
-            gains = _thompson_draws(lattice, fit, temperature)
+            gains = _thompson_draws(lattice, slopes, fit.deviations * temperature)
             best_masks = design.take_along_dim(centres[:, None], 2).mT
             bonus = in_turn(_OPTIMISM + _INERTIA * progress * best_masks, size)
             yield from trials.try_masks(gains.addcmul(bonus, gains.norm(dim=2, keepdim=True) / len(lattice) ** 0.5))
@@ -82,11 +87,10 @@ class Guided(BatchStage):
         return gains[:, 0]
 
 
-def _thompson_draws(lattice: Lattice, fit: Posterior, temperature: Tensor) -> Tensor:
+def _thompson_draws(lattice: Lattice, slopes: Tensor, deviations: Tensor) -> Tensor:
     """Gains for the niches in turn. The first of each is its best guess."""
-    niches, draws = fit.mean.shape[1], fit.deviations.shape[1]
-    means = in_turn(fit.mean / fit.scale, draws)
-    return means.addcmul(lattice.tensor(np.arange(draws) >= niches)[:, None] * temperature, fit.deviations)
+    niches, draws = slopes.shape[1], deviations.shape[1]
+    return in_turn(slopes, draws).addcmul(lattice.tensor(np.arange(draws) >= niches)[:, None], deviations)
 
 
 def _surprise(lattice: Lattice, fit: Posterior) -> Tensor:
