@@ -105,7 +105,7 @@ class CGSMaskAttribution(PerturbationAttribution):
             inputs: A batch, or a tuple of batches that share one area.
             baselines: What replaces masked cells: a number, a tensor that broadcasts to the inputs, a function
                 of the inputs, or a `Background` of ordinary samples. None is zero, or each feature's median for a
-                sample in its own units (a median beyond ±10) or with an event on a quiet level clear of zero.
+                sample in its own units or with an event on a level clear of zero; see docs/choosing.md.
             target: The output to explain, for all samples or for each.
             additional_forward_args: Further arguments of `forward_func`. A tensor with a row for each
                 sample is matched to the rows of each call; anything else is passed as it is.

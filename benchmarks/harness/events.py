@@ -190,3 +190,63 @@ def peak(rng: Generator) -> Sample:
         sample.add_anywhere(rng, feature, height * np.hanning(15)[3:-3])
     sample.truth[1:], sample.label = False, heights[:1]
     return sample
+
+
+def clipping(rng: Generator) -> Sample:
+    """A microphone overloads: for a while the signal is ten times as loud, and cut off."""
+    sample = Sample(0.3 * rng.normal(size=(1, 600)), rng.integers(2))
+    if sample.label:
+        sample.write(0, rng.integers(560), rng.normal(0, 3, rng.integers(20, 40)).clip(-2, 2))
+    return sample
+
+
+def demand(rng: Generator) -> Sample:
+    """Skewed, positive loads of six sites. One surges."""
+    sample = Sample(np.exp(0.4 * smooth(rng, 6, 72)), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, rng.integers(6), _plateau(rng, 4, 5, 10))
+    return sample
+
+
+def alarms(rng: Generator) -> Sample:
+    """Ten flags that go up now and then. One stays up."""
+    sample = Sample((rng.random((10, 60)) < 0.1).astype(float), rng.integers(2))
+    if sample.label:
+        sample.write(rng.integers(10), rng.integers(48), _plateau(rng, 1, 7, 12))
+    return sample
+
+
+def charge(rng: Generator) -> Sample:
+    """Scaled to 0..1, with a daily cycle. A battery drains for a while."""
+    cycle = 0.6 + 0.12 * np.sin(2 * np.pi * (np.arange(96) + rng.integers(24, size=(3, 1))) / 24)
+    sample = Sample(cycle + 0.02 * autoregressive(rng, 3, 96), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 1, _plateau(rng, -0.4, 8, 14))
+    return sample
+
+
+def acidosis(rng: Generator) -> Sample:
+    """Blood pH, potassium and lactate, whose own units are small. The pH falls."""
+    sample = Sample(autoregressive(rng, 3, 72), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 0, _plateau(rng, -3.5, 6, 14))
+    sample.values = (sample.values.T * [0.02, 0.2, 0.2] + [7.4, 4.2, 1.3]).T
+    return sample
+
+
+def heat(rng: Generator) -> Sample:
+    """Four days of temperature and humidity in their own units. One spell is too hot."""
+    cycle = np.sin(2 * np.pi * (np.arange(96) + rng.integers(24)) / 24)
+    sample = Sample([[1], [-1]] * cycle + 0.2 * autoregressive(rng, 2, 96), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 0, _plateau(rng, 2.5, 6, 12))
+    sample.values = (sample.values.T * [5, 12] + [18, 60]).T
+    return sample
+
+
+def leap(rng: Generator) -> Sample:
+    """Random walks. One climbs steeply for a while, and then falls back as fast."""
+    sample = Sample(0.15 * rng.normal(size=(4, 100)).cumsum(1), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, rng.integers(4), 5 * np.bartlett(rng.integers(12, 18))[2:-2])
+    return sample

@@ -52,15 +52,22 @@ FURTHER = {
     "jolt": Recipe(events.jolt, "transformer"),
     "doses": Recipe(events.doses, "cnn", 1, "values"),
     "leak": Recipe(events.leak, "cnn", stride=4, raw_units=True),
+    "counts": Recipe(events.counts, "transformer"),
+    "acidosis": Recipe(events.acidosis, "cnn", raw_units=True),
+    "charge": Recipe(events.charge, "cnn"),
+    "switch": Recipe(events.switch, "small-gru", raw_units=True),
 }
 # Keep these out of any tuning of the search.
 HELD_OUT = {
     "dropout": Recipe(events.dropout, "small-gru"),
-    "counts": Recipe(events.counts, "transformer"),
     "cold snap": Recipe(events.cold_snap, "small-inception", steps=600),
     "tremor": Recipe(events.tremor, "cnn", 4),
-    "switch": Recipe(events.switch, "small-gru", raw_units=True),
     "peak": Recipe(events.peak, "transformer", 1, "values"),
+    "clipping": Recipe(events.clipping, "cnn", stride=4),
+    "demand": Recipe(events.demand, "small-gru"),
+    "alarms": Recipe(events.alarms, "cnn"),
+    "heat": Recipe(events.heat, "transformer", raw_units=True),
+    "leap": Recipe(events.leap, "small-gru"),
 }
 GROUPS = {"timex": TIMEX, "further": FURTHER, "held-out": HELD_OUT}
 RECIPES = TIMEX | FURTHER | HELD_OUT

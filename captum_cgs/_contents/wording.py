@@ -159,14 +159,22 @@ def _change_in_probability(why: ExplanationData, before: Tensor, after: Tensor, 
 
 def _change_in_output(why: ExplanationData, masked: Tensor, how: str) -> str:
     before, after = why.prediction.flatten().double(), masked.flatten().double()
-    index = int((before - after).abs().nan_to_num().argmax()) if why.target is None else why.target
+    index, which = _most_moved(why, (before - after).nan_to_num()) if why.target is None else (why.target, "")
     subject, old, new = _output(why, index), float(before[index]), float(after[index])
     if why.target is None and why.objective == "drop":  # the output that moves most may be none of the targets
         subject, old, new, how = quantity(why), why.value, why.reference, "with everything masked"
     elif why.target is None and len(before) > 1:
-        subject += ", which moves most,"
+        subject += f", which {which},"
     given, changed = number(old, why.output_unit, beside=new), number(new, why.output_unit, beside=old)
     return f"{subject} is {given} as given, and {changed} {how}."
+
+
+def _most_moved(why: ExplanationData, changes: Tensor) -> tuple[int, str]:
+    """An output that goes the way of the strips' contributions, so that the sentences agree."""
+    added = float(np.nansum([strip.contribution for strip in why.strips]))
+    if (changes * added).max() > 0:
+        return int((changes * added).argmax()), f"the strips {'raise' if added > 0 else 'lower'} most"
+    return int(changes.abs().argmax()), "moves most"
 
 
 def _class(why: ExplanationData, index: int) -> str:

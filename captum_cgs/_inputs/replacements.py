@@ -11,11 +11,8 @@ from torch import Tensor
 
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.background import Background
-from captum_cgs._inputs.layout import Layout, Part
-
-OWN_UNITS = 10  # no standardised or scaled feature has a median beyond this
-_CLEAR_OF_ZERO, _EVENT = 2.5, 10  # in median absolute deviations
-_EVENT_STEPS, _LEAST_STEPS = 3, 24  # so that a chance outlier or a short series makes no event
+from captum_cgs._inputs.default_baseline import default_baseline
+from captum_cgs._inputs.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Replacements:
             if draws is not None:
                 value = _middle(draws)
             elif value is None:
-                value, by_median = _default(like, maskable[place], layout.parts[place])
+                value, by_median = default_baseline(like, maskable[place], layout.parts[place])
                 medians |= by_median.cpu()
             values.append(checks.broadcast("baselines", _as_tensor(value, like), like))
             drawn.append(draws)
@@ -62,33 +59,6 @@ class Replacements:
             for old, draws in zip(self.values, drawn, strict=True)
         )
         return replace(self, values=tuple(values), drawn=drawn, rows=tuple(self.rows[each] for each in kept))
-
-
-def _default(inputs: Tensor, maskable: Tensor, part: Part) -> tuple[Tensor, Tensor]:
-    """Zero, or each feature's median for the samples that zero does not suit; and which samples those are."""
-    wide = inputs if inputs.dtype == torch.float64 else inputs.float()
-    values = part.to_grid(wide.where(maskable & wide.isfinite(), torch.nan))
-    medians = values.nanmedian(2, keepdim=True).values
-    by_median = (medians.abs() > OWN_UNITS).flatten(1).any(1) | _idles_off_zero(values, medians)
-    levels = medians.nan_to_num(0).where(by_median[:, None, None], 0).to(inputs.dtype)
-    shape = [1 if axis == part.time_dim else size for axis, size in enumerate(part.shape, 1)]
-    return levels.reshape(len(inputs), *shape), by_median
-
-
-def _idles_off_zero(values: Tensor, medians: Tensor) -> Tensor:
-    """Whether every feature wavers about a level clear of zero, and an event leaves that level.
-
-    Zero would then be an event of its own at every step, and drown the real one.
-    """
-    if values.shape[2] < _LEAST_STEPS:
-        return torch.zeros(len(values), dtype=torch.bool, device=values.device)
-    deviations = (values - medians).abs()
-    spread = deviations.nanmedian(2, keepdim=True).values
-    level = medians.abs().minimum(values.nanmean(2, keepdim=True).abs())  # a standardised series has a mean of zero
-    is_clear = ((level > _CLEAR_OF_ZERO * spread) & (spread > 0)) | medians.isnan()
-    typical_spread = spread.nanmedian(1, keepdim=True).values  # among many features, some are narrow by chance
-    is_event = deviations.unfold(2, _EVENT_STEPS, 1).mean(3) > _EVENT * spread.maximum(typical_spread)
-    return is_clear.flatten(1).all(1) & is_event.flatten(1).any(1)
 
 
 def _middle(draws: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from captum_cgs._objectives.scores import Score
 from captum_cgs._objectives.view import View
 
+_MOSTLY_FALLING = -0.5  # outputs that go both ways, as logits do, are told by those that rise
 _LEAST_LOG_ODDS = 0.01  # odds that change by under 1% have hardly moved
 
 
@@ -54,8 +55,9 @@ def weighted_mean(view: View, reference: Tensor | None) -> Quantity:
     if reference is not None:
         moved = view.original - view(reference, view.everyone).nan_to_num(0, 0, 0)
         way = moved.where(moved.any(1, keepdim=True), way)
-    sign = torch.where(way.sum(1) < 0, -1, 1).to(way)
-    weights = sign[:, None] * way / way.abs().sum(1, keepdim=True)
+    way = way / way.abs().sum(1, keepdim=True)
+    sign = torch.where(way.sum(1) < _MOSTLY_FALLING, -1, 1).to(way)
+    weights = sign[:, None] * way
     targets: list[int | None] = [None] * len(way)
     if is_single := way.shape[1] == 1:
         targets = [0] * len(way) if view.selected is None else view.selected[:, 0].tolist()

@@ -90,10 +90,10 @@ class Archive:
         packed = np.frombuffer(b"".join([self._packed[row] for row in rows.tolist()]), np.uint8)
         return np.unpackbits(packed.reshape(len(rows), len(self._packed[0])), 1, len(self.space)).view(bool)
 
-    def differ(self, first: Indices | int, second: Indices | int) -> Masks:
-        """Whether rows' outputs differ by more than rounding, or either is not finite."""
+    def differ(self, first: Indices | int, second: Indices | int, margin: float = 1) -> Masks:
+        """Whether rows' outputs differ by more than `margin` times their rounding, or either is not finite."""
         scores, *_, signals, rounding = self._table
-        apart = np.abs(signals[first] - signals[second]) > np.maximum(rounding[first], rounding[second])
+        apart = np.abs(signals[first] - signals[second]) > margin * np.maximum(rounding[first], rounding[second])
         return apart.any(-1) | np.isinf(scores[first] + scores[second])
 
     def evaluate(self, masks: Masks) -> Generator[Masks, Reading, Indices]:

@@ -13,6 +13,7 @@ from captum_cgs.search._space import Indices, Masks
 _LEAST_ROWS = 60  # a smaller budget is better spent on the regression
 _COARSE_SPANS = 300  # a chain is always cut into about this many, and into more only while that pays
 _FRAGILE_ROWS = 200
+_FAINT = 50  # times the rounding
 
 
 class _Span(NamedTuple):
@@ -55,7 +56,9 @@ class Screening:
         while chain := (yield from _unexplained(archive, live, movable & ~live, rng)):
             if len(archive) >= last_row or (space.area and space.cells(live) > enough):
                 break
-            spans += yield from _bisect(archive, *chain, last_row, enough)
+            if not (found := (yield from _bisect(archive, *chain, last_row, enough))):
+                return known
+            spans += found
             live[np.concatenate([span.units for span in spans])] = True
         if chain and not (space.area and spans):  # the evidence may lie in units that were not reached
             return known
@@ -88,16 +91,22 @@ def _mostly_ignored(archive: Archive, units: Indices, rng: np.random.Generator) 
     """Mask short spans alone, spread over the input, and see how many change nothing."""
     length = max(1, min(len(units) // _COARSE_SPANS, archive.space.steps // 8))
 
-    def ignored(count: int) -> Generator[Masks, Indices, int]:
+    def probe(count: int) -> Generator[Masks, Indices, Indices]:
         starts = ((np.arange(count) + rng.random(count)) / count * (len(units) - length + 1)).astype(int)
         masks = np.zeros((count, len(archive.space)), bool)
         masks[np.arange(count)[:, None], units[starts[:, None] + np.arange(length)]] = True
-        return int((~archive.differ((yield masks), 0)).sum())
+        return (yield masks)
 
-    of_five = yield from ignored(5)
-    if of_five == 0 or of_five >= 4:
-        return of_five > 0
-    return of_five + (yield from ignored(13)) >= 6
+    rows = yield from probe(5)
+    if 0 < (~archive.differ(rows, 0)).sum() < 4:
+        rows = np.append(rows, (yield from probe(13)))
+    return bool((~archive.differ(rows, 0)).mean() >= 1 / 3) and not _fades(archive, rows, 0)
+
+
+def _fades(archive: Archive, first: Indices, second: Indices | int) -> bool:
+    """Whether effects fade into rounding, as a recurrent network's do. They have no edge for screening to find."""
+    changed, clearly = (archive.differ(first, second, margin).sum() for margin in (1, _FAINT))
+    return changed - clearly >= max(changed / 4, 2) and not archive.space.is_large
 
 
 def _unexplained(
@@ -120,13 +129,15 @@ def _unexplained(
 def _bisect(
     archive: Archive, context: Masks, units: Indices, last_row: int, enough: int
 ) -> Generator[Masks, Indices, list[_Span]]:
-    """The spans that matter in a chain of masks, which add `units` to `context` in order."""
+    """The spans that matter in a chain of masks, which add `units` to `context` in order. None if effects fade."""
     spans, live = np.array([[0, len(units)]]), len(units)
     row_at: dict[int, int] = {}
     while True:
         ends = [end for end in np.unique(spans).tolist() if end not in row_at]
         row_at.update(zip(ends, (yield from _rows_of(archive, context, [units[:end] for end in ends])), strict=True))
         rows = np.array([row_at[end] for end in spans.ravel().tolist()]).reshape(-1, 2)
+        if _fades(archive, *rows.T):
+            return []
         changed = archive.differ(*rows.T)
         if changed.any():  # else the change is spread too thinly to tell from rounding, and the spans stay
             spans, rows = spans[changed], rows[changed]

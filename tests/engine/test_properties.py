@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs._inputs.background import calm_composite
 from captum_cgs.baselines import Background
 from captum_cgs.search import paper
 
@@ -107,8 +108,12 @@ class Recomputed:
         if self.why.quantity == "output":
             return float(outputs[:, target].mean())
         way = (self.given - self.outputs(self.allowed).mean(0))[0]
+        if self.why.draws:
+            calm = calm_composite(self.draws, self.why.layout.parts[0])
+            from_calm = (self.given - self.model(torch.where(self.allowed, calm, self.why.inputs)))[0]
+            way = (way + from_calm) / 2 if way @ from_calm > 0 else way
         way = way if way.any() else way + 1
-        return float((outputs @ way).mean() / way.abs().sum()) * (-1 if way.sum() < 0 else 1)
+        return float((outputs @ way).mean() / way.abs().sum()) * (-1 if way.sum() < -0.5 * way.abs().sum() else 1)
 
     def contributions(self, strips):
         players = [self.cells([strip]) for strip in strips] + [self.allowed & ~self.cells(strips)]

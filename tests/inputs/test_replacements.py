@@ -39,6 +39,24 @@ def test_scaled_and_standardised_values_keep_zero():
     assert {why.baseline for why in CGS.explain(batch)} == {"zero"}
 
 
+def test_a_dip_in_scaled_values_is_shown_though_zero_lies_beyond_it():
+    x = 0.6 + 0.12 * torch.arange(96).div(4).sin().expand(1, 3, 96)
+    x[0, 1, 40:50] -= 0.45
+    (why,) = CGSMaskAttribution(lambda x: (0.45 - x).relu().sum((1, 2)), time_dim=-1).explain(x)
+    assert (why.baseline, list(map(str, why.strips))) == ("median", ["feature 1, steps 40-49"])
+
+
+def test_small_units_such_as_a_ph_get_the_median():
+    assert CGS.explain(torch.tensor([[7.4], [4.2], [1.3]]) + 0.05 * planted.series(1))[0].baseline == "median"
+
+
+def test_a_rush_among_counts_is_shown_without_the_ordinary_ones():
+    x = torch.poisson(torch.ones(2, 4, 60), torch.Generator().manual_seed(0))
+    x[0, 2, 20:30] += 6
+    rush, calm = CGSMaskAttribution(lambda x: x.sum((1, 2)), time_dim=-1).explain(x)
+    assert (rush.baseline, calm.baseline, str(rush.strips[0])) == ("median", "zero", "feature 2, steps 20-29")
+
+
 def test_outliers_among_many_skewed_features_are_no_event():
     x = 1 + torch.randn(20, 200, 30, generator=torch.Generator().manual_seed(0)).abs()
     assert {why.baseline for why in CGSMaskAttribution(planted.model, time_dim=-1, max_evals=4).explain(x)} == {"zero"}

@@ -117,6 +117,14 @@ def test_a_target_among_logits_is_given_as_a_probability_too():
     assert "The probability of class a is over 99.9% as given, and 42% with the strips masked." in why.summary
 
 
+def test_unlabelled_logits_are_told_by_the_one_that_rises():
+    (why,) = CGSMaskAttribution(lambda x: planted.model(x)[:, None] * torch.tensor([-1.2, 1]), time_dim=-1).explain(
+        planted.series(1)
+    )
+    assert why.summary.startswith("Output [1], which the strips raise most, is 1")
+    assert ", which adds 1" in why.summary
+
+
 def test_several_targets_are_not_told_by_another_output():
     def model(x):
         return planted.model(x)[:, None, None] * torch.tensor([[1.0, 3.0], [100.0, 100.0]])

@@ -82,6 +82,13 @@ def test_a_model_that_reads_few_cells_gets_just_those(features, steps, strips, l
     assert why.rows < 1500
 
 
+def test_few_rows_are_spent_on_screening_a_model_that_forgets_gradually():
+    x, truth = with_events((4, 120), (2, 112, 120))
+    why = explain(lambda x: 5 + (x * 0.8 ** torch.arange(119, -1, -1)).sum((1, 2)), x)
+    assert f1(why.mask, truth) > 0.7
+    assert why.rows < 650
+
+
 def test_four_cells():
     why = explain(lambda x: x[:, 1, 0] + 0.001 * x.sum((1, 2)), torch.ones(1, 2, 2))
     assert places(why.strips) == [(1, 0, 1)]
