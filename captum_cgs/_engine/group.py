@@ -18,7 +18,7 @@ from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Archive, Findings, Guide, Reading
 from captum_cgs.search._requests import one_by_one, side_by_side
 
-_WEIGHING_MASKS = 96  # set aside from a budget, up to an eighth of it
+_WEIGHING_MASKS = 96
 
 
 class Group:
@@ -60,12 +60,16 @@ class Group:
         weighed = dict(zip(chain.from_iterable(alike), found, strict=True))
         return self._results(archives, [weighed[archive] for archive in archives], least)
 
+    def _search_budget(self) -> int | None:
+        """What is left once some masks are set aside for weighing. Strips of evidence can be weighed as one."""
+        if self.budget is None:
+            return None
+        rows = self.perturbation.rows_per_mask
+        masks = self.budget // rows // (8 if self.settings.area is None else 4)
+        return self.budget - rows * min(max(masks, 2), _WEIGHING_MASKS)
+
     def _archives(self, memories: Sequence[Tensor | None]) -> list[Archive]:
-        perturbation, objective, budget, archives = self.perturbation, self.evaluator.objective, self.budget, []
-        if budget is not None:
-            budget -= (
-                int(np.clip(budget // 8 // perturbation.rows_per_mask, 2, _WEIGHING_MASKS)) * perturbation.rows_per_mask
-            )
+        perturbation, objective, archives = self.perturbation, self.evaluator.objective, []
         change, distance = changes(perturbation.batch, self.samples)
         empties, calms = map(self.evaluator.read_each, (self.evaluator.given, self.evaluator.calm))
         for place, (units, memory, reference) in enumerate(zip(self.units, memories, self.references, strict=True)):
@@ -85,7 +89,7 @@ class Group:
                 rows_per_mask=perturbation.rows_per_mask,
                 device=perturbation.device,
             )
-            archives.append(archive := Archive(units.space, guide, budget))
+            archives.append(archive := Archive(units.space, guide, self._search_budget()))
             archive.findings = Findings(settled=not self.has_rows, gains=None if earlier is None else earlier[1])
             if self.has_rows and len(units.space):
                 archive.update_best(archive.record(np.ones((1, len(units.space)), bool), reference))
@@ -100,15 +104,14 @@ class Group:
             sample = self.samples.start + place
             if self.has_rows and archive.guide.distance.any():
                 _refuse_failures(sample, archive, own, final, least[place])
+            has_reference = self.has_rows and archive.guide.survives_masking
             measured = Measured(
                 prediction=outputs[0][place].clone(),
                 masked_prediction=outputs[1][place].clone(),
                 reference_prediction=outputs[2][place].clone(),
                 score=float(final.scores[0]) if own.mask.any() else 0.0,
                 value=values[place],
-                reference=values[place] - signs[place] * archive.guide.way
-                if self.has_rows and archive.guide.survives_masking
-                else np.nan,
+                reference=values[place] - signs[place] * archive.guide.way if has_reference else np.nan,
                 sign=signs[place] * archive.findings.direction,
                 objective=objective.name,
                 quantity=objective.quantity.name,

@@ -1,7 +1,4 @@
-"""The default question: which strips are the evidence for a prediction.
-
-The responses to sets of slots, regressed on those sets coded as +1 and -1, give each slot's share of the prediction.
-"""
+"""The default question: which strips are the evidence for a prediction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,16 +11,14 @@ from captum_cgs.search._archive import Archive, Findings
 from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._loop import BatchStage
 from captum_cgs.search._outline import level, outline
-from captum_cgs.search._pairs import affordable_pairs, baseline_weights, choose_baselines, responses
+from captum_cgs.search._pairs import affordable_pairs, choose_baselines, responses
+from captum_cgs.search._regression import Regression
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._space import MOST_UNITS
-from captum_cgs.search._surrogate import Prior, Surrogate, posterior, power
+from captum_cgs.search._surrogate import Prior, Surrogate, power
 
 SLOTS_AFTER_SURVEY = 768
 _FIRST_ROUND, _LATER_ROUND = 0.29, 32  # a part of all pairs, and a number of pairs
-_FIRST_NOISE, _NOISE_RANGE = 0.05, (3e-4, 3.0)
-_FAR_NOISE = 10  # how much noisier the first round counts, where the evidence is scattered
-_LATEST_PAIRS, _CARRIED = 96, 0.7  # what a fit between rounds is given, and its part of the last estimate
 _REGION = 0.15  # of the peak's nearness
 _SMALL_EVIDENCE = 24  # slots, at which half of a round's sets take it apart
 
@@ -60,45 +55,27 @@ def estimate_shares(
 
     A first round covers all slots. Each later one looks closer at what has been found.
     """
-    first = max(round(_FIRST_ROUND * pairs), min(pairs, 24 if lattice.hint is None else 12))
-    stops = np.linspace(first, pairs, 1 + -(-(pairs - first) // _LATER_ROUND)).round().astype(int).tolist()
-    prior, is_calm = Prior(surrogate, lattice), choose_baselines(lattice)
+    is_warm, is_calm = lattice.hint is not None, choose_baselines(lattice)
+    first = max(round(_FIRST_ROUND * pairs), min(pairs, 12 if is_warm else 24))
+    stops = np.linspace(first, pairs, 1 + -(-(pairs - first) // _LATER_ROUND)).round().astype(int)
+    regression = Regression(Prior(surrogate, lattice), is_calm.shape[1], first, pairs)
     if lattice.hint is not None:
-        prior.amplitude = (_nearness(lattice, lattice.hint) + 0.05).sqrt()
-    design = lattice.change.new_empty(len(is_calm), len(lattice), pairs)
-    estimates = lattice.change.new_zeros(*is_calm.shape, len(lattice))
-    noise, rounds = lattice.change.new_full((len(is_calm), 1), _FIRST_NOISE), []
-    # Scattered evidence interacts, so sets far from it say less about its shares. A coarse search needs their cover.
-    is_far, scatter = lattice.tensor((np.arange(pairs) < first) & (not lattice.is_coarse)), torch.zeros_like(noise)
+        regression.prior.amplitude = (_nearness(lattice, lattice.hint) + 0.05).sqrt()
 
     # The first round is the same for every seed, so that seeds agree more, unless it adds to an earlier search.
-    kept = _blocks(lattice, first, (3, 4), (0.1, 0.5), np.random.default_rng(0) if lattice.hint is None else rng)
+    kept = _blocks(lattice, first, (3, 4), (0.1, 0.5), rng if is_warm else np.random.default_rng(0))
     kept[0] = True  # the whole way from the reference to the prediction
-    kept = kept.expand(len(is_calm), -1, -1)
-    for start, stop, following in zip([0, *stops], stops, [*np.diff(stops).tolist(), 1], strict=False):
-        design[..., start:stop].copy_(kept.mT).mul_(2).sub_(1)
-        rounds.append((yield from responses(lattice, kept, start, is_calm)))
-        observed = torch.cat(rounds, 2)
-        scale = observed.nan_to_num(0).abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(observed.dtype).tiny)
-
-        # A fit that only steers the next round is quicker on the latest rows, as a correction to the last estimate.
-        rows = slice(max(stop - _LATEST_PAIRS, 0) if first < stop < pairs else 0, stop)
-        carried = estimates * (_CARRIED if rows.start else 0)
-        residuals = (observed[..., rows] / scale).float() - carried @ design[..., rows]
-        row_noise = noise * (1 + _FAR_NOISE * scatter * is_far[rows])
-        fit = posterior(prior, design[..., rows], residuals, row_noise, following, rng, hint=lattice.hint)
-        estimates = carried + fit.mean
-        weights = baseline_weights(lattice, estimates)
-        shares = (weights * estimates).sum(1)
-        if stop < pairs:
-            noise = (noise * (weights[..., 0].abs() * fit.excess_noise).sum(1, keepdim=True)).clamp(*_NOISE_RANGE)
-            nearness, found = _nearness(lattice, shares), level(lattice, shares)
-            scatter = 1 - 1 / (1 + (found.slots.float().sum(1, keepdim=True) / _SMALL_EVIDENCE) ** 2)
-            prior.amplitude = _amplitude(lattice, nearness)
-            deviations = (weights * fit.scale).sum(1, keepdim=True) * fit.deviations
-            draws = shares[:, None].add(deviations, alpha=0.8)
-            kept = _next_sets(lattice, draws, found.price, nearness > _REGION, scatter, rng)
-    return shares, (scale * weights.sum(1, keepdim=True).sign()).flatten()
+    kept, scatter = kept.expand(len(is_calm), -1, -1), torch.zeros_like(lattice.change[:, :1])
+    for following in np.diff(stops).tolist():
+        regression.add(kept, (yield from responses(lattice, kept, regression.count, is_calm)))
+        shares, deviations = regression.fit(following, scatter, rng)
+        nearness, found = _nearness(lattice, shares), level(lattice, shares)
+        scatter = 1 - 1 / (1 + (found.slots.float().sum(1, keepdim=True) / _SMALL_EVIDENCE) ** 2)
+        regression.prior.amplitude = _amplitude(lattice, nearness)
+        draws = shares[:, None].add(deviations, alpha=0.8)
+        kept = _next_sets(lattice, draws, found.price, nearness > _REGION, scatter, rng)
+    regression.add(kept, (yield from responses(lattice, kept, regression.count, is_calm)))
+    return regression.fit(1, scatter, rng)[0], regression.scale
 
 
 def _nearness(lattice: Lattice, shares: Tensor) -> Tensor:
