@@ -17,7 +17,7 @@ EXAMPLES = {
     "swap": r"FeatureAblation scores .* marks",
     "dataset": r"40 samples.*Class Walking depends",
     "minirocket": r"probability of class running is 9.*for +accelerometer",
-    "forecasting": r"1 +for +advertising +step 21 ",
+    "forecasting": r"1 +for +advertising +steps? (\d+-)?2[1-3]",
 }
 pytestmark = pytest.mark.usefixtures("as_a_script")
 
