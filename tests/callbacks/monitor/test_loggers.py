@@ -85,7 +85,7 @@ def test_mlflow_on_a_local_store(tmp_path, monkeypatch):
     assert [each.step for each in client.get_metric_history(logger.run_id, "fold1-cgs/top_share")] == [1, 3]
     masks = list(tmp_path.rglob("fold1-cgs?mask?0*.png"))
     assert [Image.open(path).size for path in masks] == [(40, 3)] * 2
-    assert "湿度\tsteps 10-19" in next(tmp_path.rglob("step-3.txt")).read_text(encoding="utf-8")
+    assert "湿度\tsteps 10-19" in next(tmp_path.rglob("strips/0/step-3.txt")).read_text(encoding="utf-8")
 
 
 def hosted(name, experiment, **methods):
