@@ -43,9 +43,9 @@ class Evaluator:
         The draws' mean holds a part of their events, and so of the sample's. Half way to the calm composite, those
         count too, unless that lies on the other side of the prediction.
         """
-        given, mean, calm = (mean_output(each) for each in (self.given, self.replaced, self.calm))
         if not self.perturbation.draws:
-            return mean
+            return mean_output(self.replaced)
+        given, mean, calm = map(_float_mean, (self.given, self.replaced, self.calm))
         agrees = ((given - mean) * (given - calm)).reshape(len(mean), -1).sum(1) > 0
         return torch.where(agrees.view(-1, *[1] * (mean.dim() - 1)), (mean + calm) / 2, mean)
 
@@ -99,11 +99,11 @@ class Evaluator:
 
 def mean_output(outputs: Tensor) -> Tensor:
     """Each sample's one row, or the mean of its rows."""
-    return (
-        outputs[:, 0]
-        if outputs.shape[1] == 1
-        else outputs.to(torch.promote_types(outputs.dtype, torch.float32)).mean(1)
-    )
+    return outputs[:, 0] if outputs.shape[1] == 1 else _float_mean(outputs)
+
+
+def _float_mean(outputs: Tensor) -> Tensor:
+    return outputs.to(torch.promote_types(outputs.dtype, torch.float32)).mean(1)
 
 
 def _mean_reading(reading: Reading, rows: int) -> Reading:

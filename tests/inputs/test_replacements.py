@@ -77,6 +77,12 @@ def test_numbers_are_means_over_the_draws():
     assert why.strips[0].contribution == pytest.approx(why.value - why.reference)
 
 
+def test_a_model_that_returns_booleans_takes_a_background():
+    x, data = planted.series(1) + 3 * planted.truth(1), planted.series(20, seed=1)
+    mask = CGSMaskAttribution(lambda x: planted.model(x) > 30, time_dim=-1).attribute(x, Background(data))
+    assert (mask * planted.truth(1)).sum() == mask.sum() >= 5
+
+
 def test_only_codes_that_the_background_holds_reach_the_model():
     x, data = planted.series(1) + 1, planted.series(20, seed=1)
     x[:, 2], data[:, 2] = 3, torch.arange(20 * 40).view(20, 40) % 7 % 2 * 5
