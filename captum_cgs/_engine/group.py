@@ -71,7 +71,8 @@ class Group:
     def _archives(self, memories: Sequence[Tensor | None]) -> list[Archive]:
         perturbation, objective, archives = self.perturbation, self.evaluator.objective, []
         change, distance = changes(perturbation.batch, self.samples)
-        empties, calms = map(self.evaluator.read_each, (self.evaluator.given, self.evaluator.calm))
+        empties, budget = self.evaluator.read_each(self.evaluator.given), self._search_budget()
+        calms = self.evaluator.read_each(self.evaluator.calm) if perturbation.draws else self.references
         for place, (units, memory, reference) in enumerate(zip(self.units, memories, self.references, strict=True)):
             earlier = None if memory is None or not memory.any() else memory.double().numpy()[:, units.first_cell]
             guide = Guide(
@@ -89,7 +90,7 @@ class Group:
                 rows_per_mask=perturbation.rows_per_mask,
                 device=perturbation.device,
             )
-            archives.append(archive := Archive(units.space, guide, self._search_budget()))
+            archives.append(archive := Archive(units.space, guide, budget))
             archive.findings = Findings(settled=not self.has_rows, gains=None if earlier is None else earlier[1])
             if self.has_rows and len(units.space):
                 archive.update_best(archive.record(np.ones((1, len(units.space)), bool), reference))

@@ -129,7 +129,7 @@ def _unexplained(
 def _bisect(
     archive: Archive, context: Masks, units: Indices, last_row: int, enough: int
 ) -> Generator[Masks, Indices, list[_Span]]:
-    """The spans that matter in a chain of masks, which add `units` to `context` in order. None if effects fade."""
+    """The spans that matter in a chain of masks, which add `units` to `context` in order; empty if effects fade."""
     spans, live = np.array([[0, len(units)]]), len(units)
     row_at: dict[int, int] = {}
     while True:
