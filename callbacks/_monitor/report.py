@@ -8,7 +8,7 @@ from typing import Any
 from PIL.Image import Image
 
 from captum_cgs import Explanation
-from captum_cgs._contents import table, wording
+from captum_cgs._results import table, wording
 from captum_cgs._runs import Found
 from captum_cgs.plots import _raster
 

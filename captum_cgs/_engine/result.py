@@ -14,7 +14,8 @@ from captum_cgs._inputs.batch import Batch, Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.replacements import Replacements
 from captum_cgs._objectives.output import Output
-from captum_cgs._results.explanation import Explanation, Strip
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.strip import Strip
 from captum_cgs.search._space import Floats
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from captum_cgs._contents import table, wording
-from captum_cgs._contents.explanation import ExplanationData
-from captum_cgs._contents.formatting import counted
-from captum_cgs._contents.summary import SummaryData
+from captum_cgs._results import table, wording
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.formatting import counted
+from captum_cgs._results.summary import Summary
 from captum_cgs.plots import _choices, plot_waterfall
 from captum_cgs.plots._strips import strips_picture
 from captum_cgs.plots._summaries import frequency_picture
@@ -25,11 +25,11 @@ _MAX_CLASSES = 12
 _TYPICAL, _ODD, _WRONG = 6, 3, 3  # the most samples shown of each kind
 
 
-def explanation(why: ExplanationData) -> str:
+def explanation(why: Explanation) -> str:
     return _templates().get_template("notebook.html").render(why=_parts(why))
 
 
-def report(summary: SummaryData, explanations: Sequence[ExplanationData], title: str) -> str:
+def report(summary: Summary, explanations: Sequence[Explanation], title: str) -> str:
     correct = summary.correct
     shown = {
         kind: [(summary.samples[row], summary.labels[row], _parts(explanations[row])) for row in rows]
@@ -49,7 +49,7 @@ def report(summary: SummaryData, explanations: Sequence[ExplanationData], title:
     return _templates().get_template("report.html").render(context)
 
 
-def _class_card(summary: SummaryData, label: str, size: int) -> dict[str, Any]:
+def _class_card(summary: Summary, label: str, size: int) -> dict[str, Any]:
     """Of the right predictions alone, where those are known: a wrong one's strips may speak for another class."""
     right = None if summary.correct is None else int(summary.correct[summary.labels == label].sum())
     card = {"label": label, "size": size, "right": right}
@@ -60,7 +60,7 @@ def _class_card(summary: SummaryData, label: str, size: int) -> dict[str, Any]:
     return card | {"ranks": summary.feature_ranking(label, correct=correct), "when": when}
 
 
-def _outcomes(summary: SummaryData, correct: np.ndarray) -> dict[str, Any]:
+def _outcomes(summary: Summary, correct: np.ndarray) -> dict[str, Any]:
     """For the right and for the wrong predictions, their number and their ranking."""
     outcomes = {}
     for name, side in (("right", True), ("wrong", False)):
@@ -69,12 +69,12 @@ def _outcomes(summary: SummaryData, correct: np.ndarray) -> dict[str, Any]:
     return outcomes
 
 
-def _frequency(summary: SummaryData, label: str | None, correct: bool | None) -> object:
+def _frequency(summary: Summary, label: str | None, correct: bool | None) -> object:
     panel = "How often each step is in a mask", summary.frequency(label, correct=correct)
     return frequency_picture([panel], summary.feature_ranking(label, correct=correct), _choices.MAX_LANES)
 
 
-def _chosen_rows(summary: SummaryData) -> dict[str, list[int]]:
+def _chosen_rows(summary: Summary) -> dict[str, list[int]]:
     """The most typical sample of each large class, the least typical of all, and typical wrong predictions."""
     correct, likeness = summary.correct, summary.likeness()
     is_wrong = np.zeros(len(summary), bool) if correct is None else ~correct
@@ -88,7 +88,7 @@ def _chosen_rows(summary: SummaryData) -> dict[str, list[int]]:
     return {"typical": typical, "odd": odd, "wrong": wrong}
 
 
-def _parts(why: ExplanationData) -> dict[str, Any]:
+def _parts(why: Explanation) -> dict[str, Any]:
     has_waterfall = why.has_contributions and not np.isnan(why.rest)
     return {
         "answer": wording.answer(why),

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from captum_cgs._results.explanation import Explanation, Strip
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.strip import Strip
 
 
 def with_repeat(why: Explanation, again: Explanation) -> Explanation:

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from captum_cgs._contents.explanation import ExplanationData, checked_explanation
-from captum_cgs._contents.formatting import number, percent
+from captum_cgs._results.explanation import Explanation, checked_explanation
+from captum_cgs._results.formatting import number, percent
 from captum_cgs.plots._canvas import (
     AnyFigure,
     figure_or_new,
@@ -22,7 +22,7 @@ _BEFORE, _AFTER = "as given", "strips masked"
 _MOST_BARS, _MOST_SERIES = 10, 4
 
 
-def plot_before_after(explanation: ExplanationData, figure: AnyFigure | None = None) -> AnyFigure:
+def plot_before_after(explanation: Explanation, figure: AnyFigure | None = None) -> AnyFigure:
     """The series on the left. On the right, bars for classes or a few values, and lines for a forecast."""
     why = checked_explanation("explanation", explanation)
     features = shown_features(why)
@@ -51,7 +51,7 @@ def plot_before_after(explanation: ExplanationData, figure: AnyFigure | None = N
     return figure
 
 
-def _shown(why: ExplanationData, outputs: Tensor) -> Series:
+def _shown(why: Explanation, outputs: Tensor) -> Series:
     """A row for each line to draw, or a single row of bars."""
     if why.output is not None and (probabilities := why.probabilities(outputs)) is not None:
         if not why.output.is_independent or outputs.numel() == 1:
@@ -61,7 +61,7 @@ def _shown(why: ExplanationData, outputs: Tensor) -> Series:
     return np.moveaxis(values, int(np.argmax(values.shape)), -1).reshape(-1, max(values.shape))
 
 
-def _draw_bars(ax: Axes, why: ExplanationData, before: Series, after: Series, quantity: str) -> None:
+def _draw_bars(ax: Axes, why: Explanation, before: Series, after: Series, quantity: str) -> None:
     shown = _largest(np.maximum(before, after), _MOST_BARS)
     places = np.arange(len(shown))
     given = ax.barh(places - 0.2, before[shown], 0.36, color=SERIES, label=_BEFORE)
@@ -74,7 +74,7 @@ def _draw_bars(ax: Axes, why: ExplanationData, before: Series, after: Series, qu
     ax.legend(fontsize=8, frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
 
 
-def _names(why: ExplanationData, count: int, quantity: str) -> list[str]:
+def _names(why: Explanation, count: int, quantity: str) -> list[str]:
     if why.class_names and len(why.class_names) == count:
         return list(why.class_names)
     return [f"{'class' if quantity == 'probability' else quantity} {index}" for index in range(count)]

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from captum_cgs._contents.explanation import ExplanationData, Strip
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.strip import Strip
 
 # Okabe and Ito's orange and blue, which every kind of colour-blind reader can tell apart.
 SALIENT = "#E69F00"
@@ -37,7 +38,7 @@ class Shade(NamedTuple):
     opacity: float
 
 
-def shown_features(why: ExplanationData) -> list[int]:
+def shown_features(why: Explanation) -> list[int]:
     """The features that get a lane, with the strongest strips first."""
     totals: dict[int, float] = defaultdict(float)
     for strip in why.strips + why.against:
@@ -53,7 +54,7 @@ def are_bands(names: Sequence[str]) -> bool:
     return len(names) >= _FEWEST_BANDS and len({re.sub(r"[\d.]+", "", name) for name in names}) == 1
 
 
-def folded_note(why: ExplanationData, features: list[int]) -> str:
+def folded_note(why: Explanation, features: list[int]) -> str:
     """What the picture leaves out, or nothing."""
     folded = len(why.feature_names) - len(features)
     with_strips = len({strip.feature for strip in why.strips + why.against} - set(features))
@@ -62,7 +63,7 @@ def folded_note(why: ExplanationData, features: list[int]) -> str:
     return f"Not shown: {folded:,} of {len(why.feature_names):,} features, {with_strips or 'none'} with strips."
 
 
-def shades(why: ExplanationData, features: Sequence[int]) -> list[Shade]:
+def shades(why: Explanation, features: Sequence[int]) -> list[Shade]:
     """The strips of `features`, for and then against, darker where they are stronger."""
     sides = [(strip, SALIENT) for strip in why.strips] + [(strip, AGAINST) for strip in why.against]
     strengths = [why.strength(strip) for strip, _ in sides]

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
-from captum_cgs._contents.explanation import ExplanationData, checked_explanation
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Tensors, as_tuple
+from captum_cgs._results.explanation import Explanation, checked_explanation
 from captum_cgs.plots._canvas import (
     AnyFigure,
     figure_or_new,
@@ -24,7 +24,7 @@ _SHADES = LinearSegmentedColormap.from_list("salience", ["white", SALIENT])
 
 
 def plot_comparison(
-    explanation: ExplanationData, others: Mapping[str, Tensors | ExplanationData], figure: AnyFigure | None = None
+    explanation: Explanation, others: Mapping[str, Tensors | Explanation], figure: AnyFigure | None = None
 ) -> AnyFigure:
     """The explanation's mask, and beside it other methods' masks or attributions for that sample, by name.
 
@@ -55,8 +55,8 @@ def plot_comparison(
     return figure
 
 
-def _grid(why: ExplanationData, name: object, values: Tensors | ExplanationData) -> Series:
-    given = as_tuple(values.mask if isinstance(values, ExplanationData) else values)
+def _grid(why: Explanation, name: object, values: Tensors | Explanation) -> Series:
+    given = as_tuple(values.mask if isinstance(values, Explanation) else values)
     tensors = [checks.tensor(f"others[{name!r}]", tensor) for tensor in given]
     shapes, expected = [tuple(tensor.shape) for tensor in tensors], [part.shape for part in why.layout.parts]
     if shapes not in (expected, [(1, *shape) for shape in expected]):

@@ -6,12 +6,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._contents.explanation import ExplanationData, checked_explanation, numbered
+from captum_cgs._results.explanation import Explanation, checked_explanation, numbered
 from captum_cgs.plots._canvas import axes_or_new, name_axes, set_title, whole_ticks
 from captum_cgs.plots._choices import SERIES
 
 
-def plot_history(explanation: ExplanationData, ax: Axes | None = None) -> Figure | Axes:
+def plot_history(explanation: Explanation, ax: Axes | None = None) -> Figure | Axes:
     """The best score after each generation. If it still climbs at the end, raise `max_evals`."""
     why = checked_explanation("explanation", explanation)
     ax, drawn = axes_or_new(ax, 6, 3.5)
@@ -23,7 +23,7 @@ def plot_history(explanation: ExplanationData, ax: Axes | None = None) -> Figure
     return drawn
 
 
-def plot_error_by_area(explanations: Iterable[ExplanationData], ax: Axes | None = None) -> Figure | Axes:
+def plot_error_by_area(explanations: Iterable[Explanation], ax: Axes | None = None) -> Figure | Axes:
     """The scores of one sample, explained with several values of `area`. Choose one near the bend."""
     found = sorted((why for _, why in numbered(explanations)), key=lambda why: why.area)
     if not found:

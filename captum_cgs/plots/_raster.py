@@ -15,8 +15,8 @@ from matplotlib.colors import to_rgb
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from captum_cgs._contents.explanation import ExplanationData
-from captum_cgs._contents.formatting import stamps
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.formatting import stamps
 from captum_cgs.plots import _choices
 from captum_cgs.plots._choices import AGAINST, INK, SALIENT, Range, Series
 from captum_cgs.plots._time_axis import TimeAxis
@@ -31,12 +31,12 @@ _FULL_INK, _FAINT_INK, _RULE_INK = _INKS - 1, 3, 1
 Ground = int | NDArray[np.uint8]
 
 
-def mask_picture(why: ExplanationData) -> Image.Image:
+def mask_picture(why: Explanation) -> Image.Image:
     """A pixel for each cell, a row for each feature: white where salient, black elsewhere."""
     return Image.fromarray(255 * why.layout.padded(np.concatenate(why.by_feature(why.mask))).astype(np.uint8))
 
 
-def series_picture(why: ExplanationData, title: str) -> Image.Image:
+def series_picture(why: Explanation, title: str) -> Image.Image:
     """The features that matter, beside their baselines and under their strips."""
     features, axis = _choices.shown_features(why)[:_LANES], TimeAxis(why)
     names = [why.feature_names[feature] for feature in features]

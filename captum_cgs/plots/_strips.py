@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from captum_cgs._contents import table, wording
-from captum_cgs._contents.explanation import ExplanationData, Strip, checked_explanation
-from captum_cgs._contents.formatting import number_range
+from captum_cgs._results import table, wording
+from captum_cgs._results.explanation import Explanation, checked_explanation
+from captum_cgs._results.formatting import number_range
+from captum_cgs._results.strip import Strip
 from captum_cgs.plots import _choices
 from captum_cgs.plots._canvas import PLAIN, WIDTH, axes_or_new, label_rows, lanes_height, legend_below, set_title
 from captum_cgs.plots._choices import AGAINST, FAINT, INK, RULE, SALIENT, SERIES, Series, Shade
@@ -29,7 +30,7 @@ _TAG: Style = {"size": 8, "weight": "bold", "bbox": {"color": "white", "alpha": 
 _NUMBERED_STRIPS = 6
 
 
-def plot_strips(explanation: ExplanationData, ax: Axes | None = None, *, heat_map: bool | None = None) -> Figure | Axes:
+def plot_strips(explanation: Explanation, ax: Axes | None = None, *, heat_map: bool | None = None) -> Figure | Axes:
     """The series, with the strips for the prediction in orange and those against it in blue, darker where stronger.
 
     Each feature has its own scale. The strongest come first, and of more than 8, those without strips are left out.
@@ -44,7 +45,7 @@ def plot_strips(explanation: ExplanationData, ax: Axes | None = None, *, heat_ma
     return strips_picture(why, wording.headline(why), ax, heat_map)
 
 
-def strips_picture(why: ExplanationData, title: list[str], ax: Axes | None, heat_map: bool | None) -> Figure | Axes:
+def strips_picture(why: Explanation, title: list[str], ax: Axes | None, heat_map: bool | None) -> Figure | Axes:
     if heat_map is None:
         is_one_kind = len(why.layout.parts) == 1 and len(set(why.units)) <= 1
         heat_map = is_one_kind and why.layout.parts[0].steps > 1 and _choices.are_bands(why.feature_names)
@@ -60,7 +61,7 @@ def strips_picture(why: ExplanationData, title: list[str], ax: Axes | None, heat
     return drawn
 
 
-def draw_lanes(ax: Axes, why: ExplanationData, features: list[int], *, masked: bool = False) -> None:
+def draw_lanes(ax: Axes, why: Explanation, features: list[int], *, masked: bool = False) -> None:
     """Each feature under its strips, beside its baseline or its `masked` values, and followed by its forecast."""
     axis = TimeAxis(why)
     axis.apply(ax)
@@ -106,7 +107,7 @@ def _draw_lane(ax: Axes, lane: int, lines: list[tuple[Series, Series, Style]], u
     ax.axhline(lane - 0.5, color=RULE, linewidth=0.6, zorder=0)
 
 
-def _forecast(ax: Axes, why: ExplanationData, history: Series) -> list[tuple[Series, Series, Style]]:
+def _forecast(ax: Axes, why: Explanation, history: Series) -> list[tuple[Series, Series, Style]]:
     """Make room after the history, and return the lines that go there."""
     step = float(np.median(np.diff(history)))
     places = history[-1] + step * np.arange(1, why.prediction.numel() + 1)
@@ -121,7 +122,7 @@ def _two_lines(label: str) -> str:
     return textwrap.fill(label, 20, max_lines=2, placeholder="…")
 
 
-def _draw_heat_map(ax: Axes, why: ExplanationData) -> None:
+def _draw_heat_map(ax: Axes, why: Explanation) -> None:
     axis, grid = TimeAxis(why), np.ma.masked_invalid(why.series)
     places, _ = axis.line(0, why.series[0])
     middles = (places[1:] + places[:-1]) / 2 if grid.shape[1] > 1 else np.empty(0)

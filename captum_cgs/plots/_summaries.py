@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from captum_cgs._contents.summary import FeatureRank, SummaryData
+from captum_cgs._results.summary import FeatureRank, Summary
 from captum_cgs.plots._canvas import (
     AnyFigure,
     axes_or_new,
@@ -24,7 +24,7 @@ _MAX_PANELS, _COLUMNS = 23, 4
 _FEWEST_ROWS, _MAX_ROWS, _MAX_BARS = 7, 40, 60
 
 
-def plot_frequency(summary: SummaryData, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
+def plot_frequency(summary: Summary, figure: AnyFigure | None = None, *, by_class: bool = True) -> AnyFigure:
     """How often each cell is salient: a panel for all samples, and one for each of the 23 largest classes.
 
     It shows the 40 strongest features, or all the bands of a spectrogram.
@@ -63,7 +63,7 @@ def frequency_picture(
     return figure
 
 
-def plot_feature_ranking(summary: SummaryData, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+def plot_feature_ranking(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
     """The 40 features with the largest contributions, over all samples or one class."""
     ranks = _checked(summary).feature_ranking(label)
     ranks = [rank for rank in ranks[:_MAX_ROWS] if rank.share] or ranks[:1]
@@ -77,7 +77,7 @@ def plot_feature_ranking(summary: SummaryData, ax: Axes | None = None, *, label:
     return drawn
 
 
-def plot_strip_lengths(summary: SummaryData, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
+def plot_strip_lengths(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
     """A histogram of the strips' lengths, over all samples or one class."""
     lengths = _checked(summary).strip_lengths(label)
     ax, drawn = axes_or_new(ax, 6, 3.5)
@@ -90,7 +90,7 @@ def plot_strip_lengths(summary: SummaryData, ax: Axes | None = None, *, label: A
     return drawn
 
 
-def plot_least_typical(summary: SummaryData, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
+def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
     """A dot for each sample, by its mask's likeness to its class. The `count` least alike are numbered."""
     classes = _checked(summary).largest_classes(_MAX_ROWS)
     row_of = {label: row for row, label in enumerate(classes or [None])}
@@ -112,7 +112,7 @@ def plot_least_typical(summary: SummaryData, ax: Axes | None = None, *, count: i
     return drawn
 
 
-def _checked(summary: object) -> SummaryData:
-    if not isinstance(summary, SummaryData):
+def _checked(summary: object) -> Summary:
+    if not isinstance(summary, Summary):
         raise TypeError(f"summary is of type {type(summary).__name__}; expected Summary(explanations).")
     return summary

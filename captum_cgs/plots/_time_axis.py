@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from captum_cgs._contents.explanation import ExplanationData, Strip
-from captum_cgs._contents.formatting import stamps, whole_unit
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.formatting import stamps, whole_unit
+from captum_cgs._results.strip import Strip
 from captum_cgs.plots._canvas import whole_ticks
 from captum_cgs.plots._choices import Series, short_label
 
@@ -19,7 +20,7 @@ _DATE_FORMATS = ["%Y", "%b", "%b-%d", "%H:%M", "%H:%M", "%S.%f"]  # for ticks th
 class TimeAxis:
     """One axis for all the input tensors. A static value spans the whole of it."""
 
-    def __init__(self, why: ExplanationData) -> None:
+    def __init__(self, why: Explanation) -> None:
         self._part_of = why.layout.part_of_feature
         steps = {number: part.steps for number, part in enumerate(why.layout.parts) if part.steps > 1}
         times = [each for number, each in enumerate(why.times) if number in steps and each is not None]

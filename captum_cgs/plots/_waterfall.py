@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from captum_cgs._contents import table, wording
-from captum_cgs._contents.explanation import ExplanationData, checked_explanation
-from captum_cgs._contents.formatting import counted, signed
+from captum_cgs._results import table, wording
+from captum_cgs._results.explanation import Explanation, checked_explanation
+from captum_cgs._results.formatting import counted, signed
 from captum_cgs.plots._canvas import PLAIN, WIDTH, axes_or_new, label_rows, name_axes, set_title
 from captum_cgs.plots._choices import AGAINST, FAINT, INK, SALIENT, short_label
 
@@ -16,7 +16,7 @@ _MAX_BARS = 6  # on each side
 _NEUTRAL = "#AAAAAA"
 
 
-def plot_waterfall(explanation: ExplanationData, ax: Axes | None = None) -> Figure | Axes:
+def plot_waterfall(explanation: Explanation, ax: Axes | None = None) -> Figure | Axes:
     """From the output with everything masked to the output as given: a bar for each strip's contribution."""
     why = checked_explanation("explanation", explanation)
     if math.isnan(why.rest):
@@ -42,7 +42,7 @@ def plot_waterfall(explanation: ExplanationData, ax: Axes | None = None) -> Figu
     return drawn
 
 
-def _bars(why: ExplanationData) -> list[tuple[str, float, str, str]]:
+def _bars(why: Explanation) -> list[tuple[str, float, str, str]]:
     """The name, size, colour and text of each. Strips are numbered as in the table."""
     bars, sides = [], [("for", SALIENT, why.strips, 1), ("against", AGAINST, why.against, len(why.strips) + 1)]
     for side, colour, strips, first in sides:

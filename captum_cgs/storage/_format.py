@@ -13,7 +13,8 @@ from captum_cgs._inputs.batch import as_tuple, mask_dtype
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.tensor_bytes import tensor_bytes
 from captum_cgs._objectives.output import Output
-from captum_cgs._results.explanation import Explanation, Strip
+from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.strip import Strip
 
 _INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
 _TENSOR = pa.struct({"dtype": _TEXT, "shape": pa.list_(_INT), "data": pa.large_binary()})

@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from captum_cgs._contents.explanation import numbered
 from captum_cgs._inputs.times import Times, checked_times
-from captum_cgs._results.explanation import Explanation
+from captum_cgs._results.explanation import Explanation, numbered
 from captum_cgs.storage._files import Location
 
 _COLUMNS = {

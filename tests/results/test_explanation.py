@@ -12,9 +12,9 @@ import pytest
 import torch
 
 from captum_cgs import CGSMaskAttribution, Output, Strip
-from captum_cgs._contents.formatting import number, stamps
-from captum_cgs._contents.wording import points
+from captum_cgs._results.formatting import number, stamps
 from captum_cgs._results.recurrence import with_repeat
+from captum_cgs._results.wording import points
 from captum_cgs.baselines import Background
 
 

@@ -1,15 +1,21 @@
 """An explanation's strips as a table of plain text."""
 
-import math
+from __future__ import annotations
 
-from captum_cgs._contents import wording
-from captum_cgs._contents.explanation import ExplanationData, Strip
-from captum_cgs._contents.formatting import counted, number, percent, signed
+import math
+from typing import TYPE_CHECKING
+
+from captum_cgs._results import wording
+from captum_cgs._results.formatting import counted, number, percent, signed
+
+if TYPE_CHECKING:
+    from captum_cgs._results.explanation import Explanation
+    from captum_cgs._results.strip import Strip
 
 MAX_STRIPS = 10  # on each side
 
 
-def strip_rows(why: ExplanationData) -> list[list[str]]:
+def strip_rows(why: Explanation) -> list[list[str]]:
     """A header, and a row for each of the strongest strips. Columns with nothing to say are left out."""
     rows = [
         {"#": str(place), "speaks": side, **_cells(why, strip)}
@@ -22,7 +28,7 @@ def strip_rows(why: ExplanationData) -> list[list[str]]:
     return [header, *([row[column] for column in header] for row in rows)]
 
 
-def footnotes(why: ExplanationData) -> list[str]:
+def footnotes(why: Explanation) -> list[str]:
     """What the table leaves out, and how its contributions add up."""
     notes = []
     if left_out := sum(len(strips[MAX_STRIPS:]) for strips in (why.strips, why.against)):
@@ -38,7 +44,7 @@ def footnotes(why: ExplanationData) -> list[str]:
     return notes
 
 
-def end_levels(why: ExplanationData) -> tuple[str, str]:
+def end_levels(why: Explanation) -> tuple[str, str]:
     """The reference and the value, each with its unit or its probability."""
 
     def level(value: float, beside: float) -> str:
@@ -48,7 +54,7 @@ def end_levels(why: ExplanationData) -> tuple[str, str]:
     return level(why.reference, why.value), level(why.value, why.reference)
 
 
-def tagged(why: ExplanationData, strip: Strip, text: object) -> str:
+def tagged(why: Explanation, strip: Strip, text: object) -> str:
     """`text`, and how often the strip comes back where that is known."""
     return f"{text} ({_comes_back(why, strip)})" if why.repeats else str(text)
 
@@ -59,7 +65,7 @@ def as_lines(rows: list[list[str]]) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _cells(why: ExplanationData, strip: Strip) -> dict[str, str]:
+def _cells(why: Explanation, strip: Strip) -> dict[str, str]:
     given, baseline = wording.values(why, strip)
     cells = {"feature": strip.name, "when": wording.when(why, strip), "as given": given, "baseline": baseline}
     if not why.has_contributions:
@@ -73,5 +79,5 @@ def _cells(why: ExplanationData, strip: Strip) -> dict[str, str]:
     return cells | {"comes back": _comes_back(why, strip)}
 
 
-def _comes_back(why: ExplanationData, strip: Strip) -> str:
+def _comes_back(why: Explanation, strip: Strip) -> str:
     return "" if math.isnan(strip.recurrence) else f"{round(strip.recurrence * why.repeats)} of {why.repeats}"

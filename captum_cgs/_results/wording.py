@@ -1,13 +1,19 @@
 """An explanation in sentences."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import Tensor
 
-from captum_cgs._contents.explanation import ExplanationData, Strip
-from captum_cgs._contents.formatting import counted, number, number_range, percent, stamps
 from captum_cgs._inputs.labels import class_name
+from captum_cgs._results.formatting import counted, number, number_range, percent, stamps
+
+if TYPE_CHECKING:
+    from captum_cgs._results.explanation import Explanation
+    from captum_cgs._results.strip import Strip
 
 _BASELINE_NOTES = {
     "zero": "Masked cells become zero, so values that are zero already cannot show.",
@@ -20,13 +26,13 @@ _BASELINE_WORDS = {"background": "a usual", "median": "its median of"}
 _SMALL_CHANGE, _ROUNDING = 0.05, 1e-6
 
 
-def answer(why: ExplanationData) -> list[str]:
+def answer(why: Explanation) -> list[str]:
     """The headline, and then the strongest strip."""
     has_more = why.strips and why.stored_summary is None
     return [*headline(why), describe(why, why.strips[0])] if has_more else headline(why)
 
 
-def headline(why: ExplanationData) -> list[str]:
+def headline(why: Explanation) -> list[str]:
     """What the strips speak for, and what masking them does."""
     if why.stored_summary is not None:
         return [why.stored_summary]
@@ -38,13 +44,13 @@ def headline(why: ExplanationData) -> list[str]:
     return [reason, *_change(why, why.reference_prediction, "with everything masked")]
 
 
-def baseline_note(why: ExplanationData) -> list[str]:
+def baseline_note(why: Explanation) -> list[str]:
     if why.stored_summary is not None:
         return []
     return [_BASELINE_NOTES[why.baseline].format(draws=counted(len(why.draws), "background sample"))]
 
 
-def describe(why: ExplanationData, strip: Strip) -> str:
+def describe(why: Explanation, strip: Strip) -> str:
     given, baseline = values(why, strip)
     sentence = f"{strip.name} was {given} against {_BASELINE_WORDS.get(why.baseline, 'a baseline of')} {baseline}"
     if span := when(why, strip):
@@ -62,7 +68,7 @@ def describe(why: ExplanationData, strip: Strip) -> str:
     return f"{sentence}, which {'adds' if strip.contribution >= 0 else 'takes off'} {amount}."
 
 
-def when(why: ExplanationData, strip: Strip) -> str:
+def when(why: Explanation, strip: Strip) -> str:
     """The strip's first and last time. Nothing for the whole of a value that never changes."""
     series = why.series[strip.feature]
     if strip.length == len(series) and len(np.unique(series)) == 1:
@@ -72,7 +78,7 @@ def when(why: ExplanationData, strip: Strip) -> str:
     return " to ".join(stamps(times, sorted({strip.start, strip.stop - 1})))
 
 
-def values(why: ExplanationData, strip: Strip) -> tuple[str, str]:
+def values(why: Explanation, strip: Strip) -> tuple[str, str]:
     """The strip's mean and the baseline's. Where a mean would hide a swing to both sides, its range instead."""
     given, baseline = (rows[strip.feature][strip.start : strip.stop] for rows in (why.series, why.baseline_series))
     known, mean, usual = given[np.isfinite(given)], _mean(given), _mean(baseline)
@@ -82,12 +88,12 @@ def values(why: ExplanationData, strip: Strip) -> tuple[str, str]:
     return number(mean, why.unit_of(strip.feature), beside=usual), number(usual, beside=mean)
 
 
-def is_one_class(why: ExplanationData) -> bool:
+def is_one_class(why: Explanation) -> bool:
     """Whether `value` is the log-odds of one class, and so stands for a probability."""
     return why.quantity == "log_odds" and why.target is not None
 
 
-def points(why: ExplanationData, strip: Strip) -> float:
+def points(why: Explanation, strip: Strip) -> float:
     """A contribution in percentage points, which add up to the change in probability and never pass 100.
 
     All that pushes its way is one player, and all that pushes back another. The first one's Shapley value in
@@ -104,7 +110,7 @@ def probability(log_odds: float) -> float:
     return (1 + math.tanh(log_odds / 2)) / 2
 
 
-def quantity(why: ExplanationData) -> str:
+def quantity(why: Explanation) -> str:
     """What `value` and the contributions measure, as a label."""
     if why.target is not None and why.quantity == "log_odds":
         return f"Log-odds of {_class(why, why.target)}"
@@ -119,11 +125,11 @@ def quantity(why: ExplanationData) -> str:
     return f"{_all_outputs(why)}, averaged by how far each value moves"
 
 
-def unit(why: ExplanationData) -> str:
+def unit(why: Explanation) -> str:
     return why.output_unit if why.quantity in ("output", "weighted_mean") else ""
 
 
-def _reason_for_no_strips(why: ExplanationData) -> str:
+def _reason_for_no_strips(why: Explanation) -> str:
     way = why.value - why.reference
     scale = 1 if why.quantity == "log_odds" else max(abs(why.value), abs(why.reference))
     is_small = abs(way) <= max(_SMALL_CHANGE * scale, _ROUNDING)
@@ -134,7 +140,7 @@ def _reason_for_no_strips(why: ExplanationData) -> str:
     return f"nothing stood out in {counted(why.rows, 'model row')}"
 
 
-def _change(why: ExplanationData, masked: Tensor, how: str) -> list[str]:
+def _change(why: Explanation, masked: Tensor, how: str) -> list[str]:
     before, after = why.probabilities(why.prediction), why.probabilities(masked)
     if before is None or after is None:
         return [_change_in_output(why, masked, how)]
@@ -145,7 +151,7 @@ def _change(why: ExplanationData, masked: Tensor, how: str) -> list[str]:
     return [_change_in_output(why, masked, how)]
 
 
-def _change_in_probability(why: ExplanationData, before: Tensor, after: Tensor, how: str) -> list[str]:
+def _change_in_probability(why: Explanation, before: Tensor, after: Tensor, how: str) -> list[str]:
     index = int((before - after).argmax()) if why.target is None else why.target
     decision, chosen = divmod(index, before.shape[1])
     subject = f"{_class(why, index)}, which falls most," if why.target is None else _class(why, index)
@@ -157,7 +163,7 @@ def _change_in_probability(why: ExplanationData, before: Tensor, after: Tensor, 
     return sentences
 
 
-def _change_in_output(why: ExplanationData, masked: Tensor, how: str) -> str:
+def _change_in_output(why: Explanation, masked: Tensor, how: str) -> str:
     before, after = why.prediction.flatten().double(), masked.flatten().double()
     index, which = _most_moved(why, (before - after).nan_to_num()) if why.target is None else (why.target, "")
     subject, old, new = _output(why, index), float(before[index]), float(after[index])
@@ -169,7 +175,7 @@ def _change_in_output(why: ExplanationData, masked: Tensor, how: str) -> str:
     return f"{subject} is {given} as given, and {changed} {how}."
 
 
-def _most_moved(why: ExplanationData, changes: Tensor) -> tuple[int, str]:
+def _most_moved(why: Explanation, changes: Tensor) -> tuple[int, str]:
     """An output that goes the way of the strips' contributions, so that the sentences agree."""
     added = float(np.nansum([strip.contribution for strip in why.strips]))
     if (changes * added).max() > 0:
@@ -177,7 +183,7 @@ def _most_moved(why: ExplanationData, changes: Tensor) -> tuple[int, str]:
     return int(changes.abs().argmax()), "moves most"
 
 
-def _class(why: ExplanationData, index: int) -> str:
+def _class(why: Explanation, index: int) -> str:
     """The class at a flat index into (decisions, classes)."""
     assert why.output is not None
     decisions, classes = why.output.logits(why.prediction[None])[0].shape
@@ -191,7 +197,7 @@ def _class(why: ExplanationData, index: int) -> str:
     return label if chosen else f"the absence of {label}"
 
 
-def _output(why: ExplanationData, index: int) -> str:
+def _output(why: Explanation, index: int) -> str:
     """The output at a flat index."""
     if why.forecast_feature is not None:
         times = why.forecast_times
@@ -205,7 +211,7 @@ def _output(why: ExplanationData, index: int) -> str:
     return f"{why.output_name or 'Output'} {place}"
 
 
-def _all_outputs(why: ExplanationData) -> str:
+def _all_outputs(why: Explanation) -> str:
     return (why.output_name or "The output") if why.forecast_feature is None else f"The forecast of {why.output_name}"
 
 
