@@ -139,7 +139,7 @@ class Explanation:
                 parts[first + strip.start : first + strip.stop] += strip.part
         masks, removed = (layout.unflatten(torch.from_numpy(cells)[None]) for cells in (replaced, parts))
         edited = tuple(
-            torch.where(mask[0], baseline, inputs.where(part[0] == 0, (inputs - part[0]).to(inputs.dtype)))
+            torch.where(mask[0], baseline, inputs.where(part[0] == 0, (inputs.double() - part[0]).to(inputs.dtype)))
             for mask, part, baseline, inputs in zip(
                 masks, removed, as_tuple(self.baselines), as_tuple(self.inputs), strict=True
             )
