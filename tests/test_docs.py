@@ -1,14 +1,20 @@
-"""The code in the manual runs, and so does that in the manual of 0.1.0."""
+"""The code in the manual runs, and so does that in the manuals of earlier releases."""
 
 import re
 
 import pytest
 from manual import PAGES, ROOT, TEXTS, blocks, program
 
-# That manual asserted a fault: under the zero baseline, the mask missed an episode in a pulse.
+# The manual of 0.1.0 asserted a fault: under the zero baseline, the mask missed an episode in a pulse.
 MENDED = "and not shocked[0, 60:70].any()", "and shocked[0, 60:70].any()"
-RELEASED = (ROOT / "tests/manual_0_1_0.txt").read_text(encoding="utf-8").replace(*MENDED)
-RELEASED_TEXTS = dict(page.split("\n", 1) for page in RELEASED.split("\n## ")[1:])
+
+
+def released_texts(release):
+    text = (ROOT / f"tests/manual_{release}.txt").read_text(encoding="utf-8").replace(*MENDED)
+    return dict(page.split("\n", 1) for page in text.split("\n## ")[1:])
+
+
+RELEASED = {release: released_texts(release) for release in ("0_1_0", "0_2_0")}
 
 
 @pytest.fixture(autouse=True)
@@ -27,9 +33,9 @@ def test_its_code_runs(name):
     run(name, TEXTS)
 
 
-@pytest.mark.parametrize("name", RELEASED_TEXTS)
-def test_the_code_of_the_first_release_runs(name):
-    run(name, RELEASED_TEXTS)
+@pytest.mark.parametrize(("release", "name"), [(release, name) for release in RELEASED for name in RELEASED[release]])
+def test_the_code_of_earlier_releases_runs(release, name):
+    run(name, RELEASED[release])
 
 
 def test_the_readme_shows_what_its_example_prints(capsys):

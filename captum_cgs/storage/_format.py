@@ -1,7 +1,6 @@
 """Explanations as rows of an Arrow table. docs/format.md describes the columns."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,20 @@ from captum_cgs._results.strip import Strip
 
 _INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
 _TENSOR = pa.struct({"dtype": _TEXT, "shape": pa.list_(_INT), "data": pa.large_binary()})
-_STRIP_NUMBERS = {"start": _INT, "stop": _INT, "effect": _FLOAT, "contribution": _FLOAT, "recurrence": _FLOAT}
-_STRIP = pa.struct({"feature": _INT, "name": _TEXT, **_STRIP_NUMBERS})
+_STRIP = pa.struct(
+    {
+        "feature": _INT,
+        "name": _TEXT,
+        "start": _INT,
+        "stop": _INT,
+        "effect": _FLOAT,
+        "contribution": _FLOAT,
+        "recurrence": _FLOAT,
+        "aspect": _TEXT,
+        "period": _FLOAT,
+        "part": _TENSOR,
+    }
+)
 _FIELDS = {
     "sample": _INT,  # first, where a reader of the footer finds its range
     "label": _TEXT,
@@ -51,6 +62,14 @@ _FIELDS = {
     "output_name": _TEXT,
     "output_unit": _TEXT,
 }
+_NEW_IN_VERSION_3 = {
+    "masked_value": _FLOAT,
+    "feature_totals": pa.list_(_FLOAT),
+    "feature_baselines": pa.list_(_TEXT),
+    "interplay": _TEXT,
+    "doubts": pa.list_(_TEXT),
+}
+_FIELDS |= _NEW_IN_VERSION_3
 _SCHEMA = pa.schema(_FIELDS | {"is_tuple": pa.bool_(), "summary": _TEXT})
 
 
@@ -70,8 +89,10 @@ def _row(why: Explanation) -> dict[str, Any]:
 
 
 def _explanation(row: dict[str, Any], version: int) -> Explanation:
-    fields = {name: _unpacked(name, row[name]) for name in _FIELDS if name in row or version > 1}
-    if version == 1:  # what it did not measure keeps its empty default
+    # What an earlier version did not measure keeps its empty default.
+    names = {1: _FIELDS.keys() & row.keys(), 2: _FIELDS.keys() - _NEW_IN_VERSION_3.keys()}.get(version, _FIELDS)
+    fields = {name: _unpacked(name, row[name]) for name in names}
+    if version == 1:
         fields["baseline"] = "given" if any(tensor.any() for tensor in fields["baselines"]) else "zero"
         fields["stored_summary"] = row["summary"]
     layout = Layout.of_sample(fields["inputs"], fields["time_dims"])
@@ -92,7 +113,9 @@ def _packed(value: Any) -> Any:
         return {"dtype": str(value.dtype).removeprefix("torch."), "shape": value.shape, "data": tensor_bytes(value)}
     if isinstance(value, np.ndarray):
         return {"dtype": value.dtype.str, "shape": value.shape, "data": value.tobytes()}
-    return asdict(value) if isinstance(value, Strip | Output) else value
+    if isinstance(value, Strip | Output):
+        return {name: _packed(field) for name, field in vars(value).items()}
+    return value
 
 
 def _unpacked(name: str, value: Any) -> Any:
@@ -101,7 +124,7 @@ def _unpacked(name: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "data" not in value:
-        return Output(**value) if name == "output" else Strip(**value)
-    if name == "times":
+        return (Output if name == "output" else Strip)(**{key: _unpacked(key, each) for key, each in value.items()})
+    if name in ("times", "part"):
         return np.frombuffer(bytearray(value["data"]), value["dtype"]).reshape(value["shape"])
     return torch.frombuffer(bytearray(value["data"]), dtype=getattr(torch, value["dtype"])).view(value["shape"])

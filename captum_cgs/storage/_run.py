@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)

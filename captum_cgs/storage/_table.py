@@ -27,6 +27,9 @@ _COLUMNS = {
     "against": pa.bool_(),
     "target": pa.int64(),
     "first_step": pa.int64(),
+    "aspect": pa.string(),
+    "period": pa.float64(),
+    "doubts": pa.string(),
 }
 
 
@@ -44,8 +47,12 @@ def strip_table(explanations: Iterable[Explanation], times: Any = None) -> pa.Ta
         for place, strip in enumerate(why.strips + why.against):
             stamps = by_part[why.layout.part_of_feature[strip.feature]]
             start, end = (None if stamps is None else stamps[step] for step in (strip.start, strip.stop - 1))
-            values = sample, why.label, strip.name, start, end, strip.length, strip.effect, strip.contribution
-            rows.append(dict(zip(_COLUMNS, (*values, place >= len(why.strips), why.target, strip.start), strict=True)))
+            rows.append(
+                vars(strip)
+                | {"sample": sample, "label": why.label, "target": why.target, "doubts": " ".join(why.doubts) or None}
+                | {"feature": strip.name, "start": start, "end": end, "first_step": strip.start, "steps": strip.length}
+                | {"against": place >= len(why.strips)}
+            )
     return pa.table({name: _column([row[name] for row in rows], kind) for name, kind in _COLUMNS.items()})
 
 

@@ -1,4 +1,4 @@
-"""The shards under version_1/ were written by explain_dataset of release 0.1.0, from the models in planted.py."""
+"""explain_dataset of 0.1.0 wrote the shards in version_1/, and that of 0.2.0 those in version_2/, from planted.py."""
 
 import dataclasses
 import json
@@ -21,7 +21,7 @@ from captum_cgs.storage._files import Location
 from captum_cgs.storage._folder import Folder
 from captum_cgs.storage._run import Run
 
-VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_1, VERSION_2 = (Path(__file__).with_name(name) for name in ("version_1", "version_2"))
 NAMES = "=1+1", '007, "NA"\n$x$', "température 温度"
 
 
@@ -47,6 +47,8 @@ def check_round_trip(folder, why):
         else:
             np.testing.assert_equal(ours, theirs, field.name)
     assert str(loaded) == str(why)
+    for strips in (why.strips[:1], why.strips + why.against):
+        torch.testing.assert_close(loaded.without(strips), why.without(strips), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.int64, torch.bool])
@@ -69,8 +71,9 @@ def test_tuple_inputs_come_back(tmp_path, dtype):
     ],
 )
 def test_every_field_comes_back(tmp_path, found, times):
+    rhythm = Strip(1, NAMES[1], 10, 20, 1.5, 2.5, 0.75, "rhythm", 4.5, np.sin(np.arange(20) * 0.7)[::2])
     filled = {
-        "strips": (Strip(1, NAMES[1], 10, 20, 1.5, 2.5, 0.75),),
+        "strips": (rhythm, Strip(1, NAMES[1], 12, 14, 0.5, 0.25)),
         "against": (Strip(0, NAMES[0], 3, 4, math.nan, -1.0),),
         "class_names": ("no", "yes"),
         "label": "no",
@@ -88,10 +91,15 @@ def test_every_field_comes_back(tmp_path, found, times):
         "output_name": "risk",
         "output_unit": "points",
         "repeats": 4,
+        "masked_value": 0.25,
+        "feature_totals": (-1.0, 3.0, 0.0),
+        "feature_baselines": ("zero", "usual cycle", "median"),
+        "interplay": "added",
+        "doubts": ("The strips carry little of the way.",),
     }
     optional = {field.name for field in dataclasses.fields(Explanation) if field.default is not dataclasses.MISSING}
     assert optional - filled.keys() == {"sample", "stored_summary"}
-    check_round_trip(tmp_path, dataclasses.replace(found[0], **filled))
+    check_round_trip(tmp_path, dataclasses.replace(found[0], mask=planted.truth()[0], **filled))
 
 
 def test_pandas_and_numpy_read_a_folder_as_documented(tmp_path, found):
@@ -125,6 +133,24 @@ def test_version_1_with_tuple_inputs():
     (why,) = load_explanations(VERSION_1 / "tuples")
     torch.testing.assert_close(why.mask, (planted.truth()[0].mT.double(), torch.tensor([1.0, 0])))
     assert why.time_dims == (1, None)
+
+
+def test_version_2_opens_whole():
+    loaded, x = load_explanations(VERSION_2), planted.series(5)
+    assert [(why.sample, why.label) for why in loaded] == list(enumerate("abcab"))
+    why = loaded[1]
+    assert (why.baseline, tuple(sorted(why.draws)), why.output) == ("background", (0, 1, 2, 3, 4), Output("logits", -1))
+    assert (why.units, why.times[0][1]) == (("bpm", "°C", ""), np.datetime64("2026-01-01T01"))
+    assert (why.totals, why.doubts, why.interplay, math.isnan(why.masked_value)) == ({}, (), "", True)
+    strips = why.strips + why.against
+    assert {(strip.name, strip.aspect, strip.part) for strip in strips} == {("température", "values", None)}
+    assert why.reference + sum(strip.contribution for strip in strips) + why.rest == pytest.approx(why.value)
+    torch.testing.assert_close((why.inputs, why.baselines), (x[1], x.mean(0)))
+    torch.testing.assert_close(why.masked_prediction, planted.classifier(why.masked_inputs[None])[0])
+    assert "température" in str(why)
+    assert "température" in str(Summary(loaded))
+    assert why.plot().axes
+    assert set(strip_table(loaded)["aspect"].to_pylist()) == {"values"}
 
 
 def test_damaged_and_absent_shards_are_named(tmp_path, found):

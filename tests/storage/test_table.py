@@ -30,16 +30,18 @@ def of_tuple():
 
 
 def test_the_table_has_a_row_for_each_strip_for_and_against(found):
-    strips, against = (Strip(1, "pulse", 10, 20, 3.0, 2.5),), (Strip(2, "age", 4, 5, np.nan, -0.5),)
-    table = strip_table([found[0], replace(found[1], strips=strips, against=against, label="ill", target=1)])
-    common = {"sample": 1, "label": "ill", "target": 1}
-    assert table.to_pylist()[1:] == [
+    rhythm = Strip(1, "pulse", 10, 20, 3.0, 2.5, aspect="rhythm", period=4.5, part=np.ones(10))
+    fields = {"strips": (rhythm,), "against": (Strip(2, "age", 4, 5, np.nan, -0.5),), "doubts": ("One.", "Two.")}
+    table = strip_table([replace(found[0], doubts=()), replace(found[1], **fields, label="ill", target=1)])
+    common = {"sample": 1, "label": "ill", "target": 1, "doubts": "One. Two."}
+    assert table["doubts"][0].as_py() is None
+    assert table.to_pylist()[-2:] == [
         common
         | {"feature": "pulse", "start": 10, "end": 19, "steps": 10, "first_step": 10}
-        | {"effect": 3.0, "contribution": 2.5, "against": False},
+        | {"effect": 3.0, "contribution": 2.5, "against": False, "aspect": "rhythm", "period": 4.5},
         common
         | {"feature": "age", "start": 4, "end": 4, "steps": 1, "first_step": 4}
-        | {"effect": None, "contribution": -0.5, "against": True},
+        | {"effect": None, "contribution": -0.5, "against": True, "aspect": "values", "period": None},
     ]
     assert strip_table([]).schema == table.schema
 

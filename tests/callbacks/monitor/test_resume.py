@@ -57,6 +57,19 @@ def test_a_checkpoint_of_the_first_release_resumes_with_its_samples(tmp_path, up
         assert all(torch.equal(new["recent"][key][:2], masks) for key, masks in old["recent"].items())
 
 
+@pytest.mark.filterwarnings("ignore:Be aware that when using `ckpt_path`")
+def test_a_checkpoint_of_the_second_release_resumes_with_its_samples_and_baseline(tmp_path):
+    """0.2.0 wrote it likewise, with these two callbacks."""
+    path, x = RELEASED.with_name("release-0.2.0.ckpt"), planted.series(20)
+    watchers = [CGSMaskCallback(time_dim=-1), CGSMaskCallback(time_dim=-1, num_samples=2, area=0.05, name="mine")]
+    fit(tmp_path, watchers, loader(20, 10, shuffle=True), 3, path)
+    for old, watcher in zip(torch.load(path)["callbacks"].values(), watchers, strict=True):
+        new = watcher.state_dict()
+        assert [fingerprint([x[row]]) for row in followed(watcher, x)] == old["fingerprints"]
+        assert (new["donors"], new["steps"], new["shares"][:2]) == (old["donors"], [1, 3, 5], old["shares"])
+        assert all(torch.equal(new["recent"][key][:2], masks) for key, masks in old["recent"].items())
+
+
 def test_the_first_releases_fingerprints_held_padding(tmp_path):
     x, watcher = torch.nn.functional.pad(planted.series(8), (0, 5)), callback(num_samples=1)
     state = {
