@@ -12,7 +12,6 @@ from captum_cgs._model.black_box import BlackBox
 
 _REPEATS = 8  # of a random model, for each mask
 _VALUES_AT_ONCE = 2**20
-_LARGE_BLOCK = 31 * 2**20  # bytes; glibc disregards blocks over 32 MB
 
 
 class Masked(NamedTuple):
@@ -33,9 +32,6 @@ class Perturbation:
     def __init__(self, box: BlackBox, is_random: bool, budget: int | None) -> None:
         self.box, self.batch = box, box.batch
         self.device = self.batch.inputs[0].device
-        # glibc keeps freed memory once it has freed one large block. Until then each call's activations go back to
-        # the system and are faulted in again, which can take as long as the model. The block is never touched.
-        np.empty(_LARGE_BLOCK, np.uint8)
         self.draws = len(self.batch.baselines.rows)
         repeats = _REPEATS if budget is None else min(max(budget // 32, 1), _REPEATS)
         self.rows_per_mask = self.draws or (repeats if is_random else 1)
