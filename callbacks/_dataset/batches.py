@@ -1,15 +1,15 @@
 """Cut a loader into numbered batches that are the same in every process and every run."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils import data
 
-from captum_cgs._model.state import kept_random_state
+from captum_cgs._model.randomness import RandomState
 
 MAX_SIZE = 32  # a kill loses at most this many samples' work in each process
 _KEPT_SETTINGS = ("collate_fn", "num_workers", "worker_init_fn", "multiprocessing_context")
@@ -19,10 +19,16 @@ def sampled_indices(loader: Any, seed: int) -> set[int]:
     """What the loader's sampler picks, the same in every run. Nothing if the loader is a stream."""
     if type(loader) is not data.DataLoader or not loader.batch_size or isinstance(loader.dataset, data.IterableDataset):
         return set()
-    with kept_random_state([], seed), ExitStack() as undo:
-        if isinstance(generator := getattr(loader.sampler, "generator", None), torch.Generator):
-            undo.callback(generator.set_state, generator.get_state())
-        return set(map(int, loader.sampler))
+    sampler = copy.copy(loader.sampler)
+    if hasattr(sampler, "generator") and isinstance(given := sampler.generator, torch.Generator | None):
+        own = torch.Generator("cpu").manual_seed(seed)
+        sampler.generator = own if given is None else torch.Generator(given.device).set_state(given.get_state())
+        return set(map(int, sampler))
+    with RandomState(seed=seed) as random_state:
+        if (picks := set(map(int, sampler))) == set(map(int, sampler)):
+            return picks
+        random_state.seed(random_state.moved())
+        return set(map(int, sampler))
 
 
 class Batches:
@@ -33,6 +39,7 @@ class Batches:
 
     def __init__(self, loader: Any, indices: Iterable[int], size: int | None) -> None:
         self._loader, self._indices = loader, sorted(indices)
+        self._generator = torch.Generator()  # for the workers' seeds, which would come from the shared one
         self.size: int | None = (size or min(loader.batch_size, MAX_SIZE)) if self._indices else None
         self.data_set_size = len(loader.dataset) if self._indices else None
 
@@ -44,6 +51,7 @@ class Batches:
         own = data.DataLoader(
             loader.dataset,
             batch_sampler=[self._indices[number * size : (number + 1) * size] for number in numbers],
+            generator=self._generator,
             **{name: getattr(loader, name) for name in _KEPT_SETTINGS},
         )
         return zip(numbers, own, strict=True)

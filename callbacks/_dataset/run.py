@@ -11,10 +11,12 @@ from lightning.pytorch import Trainer
 from captum_cgs import Output
 from captum_cgs._inputs.batch import Baselines
 from captum_cgs._inputs.layout import TimeDim
-from captum_cgs._model.state import kept_random_state, module_behind
+from captum_cgs._model.randomness import RandomState, kept_random_state
+from captum_cgs._model.state import module_behind
 from captum_cgs._runs import Explainer, Key, Reader
 from captum_cgs.search import Search
 
+from .._base import is_kind
 from .._foreign import lent
 from .batches import check_loader
 
@@ -79,9 +81,11 @@ def explain_dataset(
     accelerator = "cpu" if module is None else "auto"  # Lightning cannot move what a function hides
     given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
     others = given.pop("callbacks", None) or []
-    with kept_random_state([]), warnings.catch_warnings(), ExitStack() as stack:
+    with RandomState(), warnings.catch_warnings(), ExitStack() as stack:
         warnings.filterwarnings("ignore", ".*`range`")  # Lightning finds no indices in our steps, and perhaps no step
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
+        if not is_kind(trainer.strategy, "SingleDeviceStrategy"):  # DDP repeats the last `seed_everything`
+            stack.enter_context(kept_random_state([]))
         stack.enter_context(lent(module, trainer))
         stack.callback(output_folder.drop_claim)
         trainer.predict(Predictor(explainer, loader, output_folder), return_predictions=False)

@@ -14,7 +14,7 @@ from captum_cgs import Explanation, Output
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Baselines
 from captum_cgs._inputs.layout import TimeDim
-from captum_cgs._model.state import kept_random_state
+from captum_cgs._model.randomness import kept_random_state
 from captum_cgs._runs import Explainer, Key, Reader
 from captum_cgs.search import Search
 
@@ -180,7 +180,8 @@ class CGSMaskCallback(EitherCallback):
             raise ValueError(f"dataloader_idx is {self.dataloader_idx}, but there are {loaders} validation loader(s).")
         is_done = self._is_tried if trainer.sanity_checking else self._watching(trainer).has_seen_all
         if dataloader_idx == self.dataloader_idx and not is_done:
-            self._take(trainer, batch)
+            with kept_random_state([pl_module.device]):
+                self._take(trainer, batch)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:

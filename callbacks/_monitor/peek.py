@@ -8,7 +8,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from torch.utils.data import DataLoader
 
-from captum_cgs._model.state import kept_random_state
+from captum_cgs._model.randomness import kept_random_state
 
 from .._foreign import before_transfer
 

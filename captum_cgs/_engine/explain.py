@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -18,8 +17,7 @@ from captum_cgs._inputs.labels import read_labels
 from captum_cgs._inputs.targets import checked_target
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.perturbation import Perturbation
-from captum_cgs._model.probe import checked_predictions
-from captum_cgs._model.state import EvalMode, kept_random_state
+from captum_cgs._model.probe import probed
 from captum_cgs._objectives.choose import Choice
 from captum_cgs._objectives.settle import settled_output
 
@@ -52,10 +50,7 @@ def explain_batch(
     if settings.max_evals is not None:
         batch = replace(batch, baselines=batch.baselines.thinned(max(settings.max_evals // _ROWS_PER_DRAW, 1)))
     box = BlackBox(forward_func, batch, perturbations_per_eval, rows_per_call)
-    devices = [inputs.device for inputs in batch.inputs]
-    with torch.no_grad(), kept_random_state(devices, settings.seed), EvalMode() as eval_mode:
-        with eval_mode.discovering(forward_func):
-            predictions = checked_predictions(box, settings.max_evals)
+    with probed(box, settings.max_evals, settings.seed) as predictions:
         output = settled_output(
             box,
             predictions,

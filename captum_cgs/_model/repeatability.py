@@ -9,10 +9,12 @@ from torch import Tensor
 
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.errors import ROW_ADVICE, UnfitModelError, refuse_non_finite
+from captum_cgs._model.randomness import RandomState
 
 MAX_OUTPUTS = 4_000_000
 
 _REPEATS = 8  # of a random model
+_COPIES = 16  # of each sample, in a last look for a model that is seldom random
 _DEVIATIONS = 3  # its noise, in standard deviations
 _COMPANY_ROWS = 3  # a sample twice, and another row
 _LEAST_EVALS = 8  # with fewer, the checks would leave nothing for the search
@@ -35,12 +37,13 @@ class Predictions:
 class RepeatabilityCheck:
     """It compares outputs as (samples, outputs), in float64 on the CPU."""
 
-    def __init__(self, box: BlackBox, max_evals: int | None) -> None:
-        self.box, self.max_evals = box, max_evals
+    def __init__(self, box: BlackBox, max_evals: int | None, random_state: RandomState) -> None:
+        self.box, self.max_evals, self.random_state = box, max_evals, random_state
         self.samples = torch.arange(len(box.batch))
-        random_state = torch.get_rng_state()
         self.outputs = box.predict(self.samples)
-        self.uses_rng = not torch.equal(random_state, torch.get_rng_state())
+        # A hint and no proof, as another thread may have drawn.
+        self.uses_rng = any(generator.library == "torch" for generator in random_state.moved())
+        self.is_seeded = False
         if (count := self.outputs[0].numel()) > MAX_OUTPUTS:
             raise UnfitModelError(
                 f"forward_func returns {count:,} values for each sample; the limit is {MAX_OUTPUTS:,}. "
@@ -65,12 +68,17 @@ class RepeatabilityCheck:
         again, masked = self._in_company(self.box.batch.fully_masked())
         self.size = self.size.maximum(_size(_flat(masked)))
         gap = _gap(self.first, again).amax(0)
-        self._refuse_mixed_rows(gap, _chance(changes), again, _flat(masked))
-        if self.uses_rng and self._exceeds(gap - _chance(changes), self.coarse_rounding):
+        has_jumped = self._exceeds(gap - _chance(changes), self.coarse_rounding)
+        agreed_by_chance = has_jumped and not changes.any() and self._is_seldom_random()
+        if not agreed_by_chance:
+            self._refuse_mixed_rows(gap, _chance(changes), again, _flat(masked))
+        if agreed_by_chance or (has_jumped and self.uses_rng):
             changes = self._changes_between_rows(again)
 
         deviation = changes.std(0)
         is_random = self._exceeds(deviation, self.usual_rounding)
+        if is_random and not self.is_seeded:
+            self.random_state.seed(self.random_state.moved())
         noise = (_DEVIATIONS * deviation).maximum(self.last_bits * self.size)
         predictions = Predictions(
             outputs=self._like_outputs(self.first + changes.mean(0)) if is_random else self.outputs,
@@ -84,11 +92,16 @@ class RepeatabilityCheck:
 
     def _changes_in_repeats(self) -> Tensor:
         """(calls, samples, outputs): how the same call's outputs differ from the first's."""
-        calls = [self.first, _flat(self.box.predict(self.samples))]
-        # Two calls of a random model may agree by chance.
-        if self.uses_rng or self._exceeds(_gap(*calls), self.usual_rounding):
-            more = min(_REPEATS - len(calls), self._spare_rows - _COMPANY_ROWS)
-            calls += [_flat(self.box.predict(self.samples)) for _ in range(more)]
+        calls = [self.first]
+        while True:
+            calls.append(_flat(self.box.predict(self.samples)))
+            differ = self._exceeds(_gap(self.first, torch.stack(calls)).amax(0), self.usual_rounding)
+            if differ and not self.is_seeded and self.random_state.moved():
+                self._start_from_seed()
+                calls = [self.first]
+            # Two calls of a random model may agree by chance.
+            elif not (differ or self.uses_rng) or len(calls) == _REPEATS or self._spare_rows <= _COMPANY_ROWS:
+                break
         changes = (torch.stack(calls) - self.first).nan_to_num(0, 0, 0)
         may_drift = len(calls) == _REPEATS and not self.uses_rng
         if may_drift and self._exceeds(changes[-1].abs(), self.coarse_rounding) and _drifts(changes):
@@ -97,6 +110,29 @@ class RepeatabilityCheck:
                 "state between calls, as some RNNs do. Reset that state in forward_func, before the model is called."
             )
         return changes
+
+    def _start_from_seed(self) -> None:
+        """The model samples. Seed no more libraries' generators than it takes for its outputs to repeat."""
+        moved, self.is_seeded = self.random_state.moved(), True
+        libraries = list(dict.fromkeys(generator.library for generator in moved))
+        for count in range(1, len(libraries) + 1):
+            generators = [generator for generator in moved if generator.library in libraries[:count]]
+            if count < len(libraries) and self._spare_rows <= _COMPANY_ROWS + 2:
+                continue
+            self.random_state.seed(generators)
+            self.outputs = self.box.predict(self.samples)
+            self.first = _flat(self.outputs)
+            if count < len(libraries):
+                self.random_state.seed(generators)
+                if self.first.equal(_flat(self.box.predict(self.samples))):
+                    return
+
+    def _is_seldom_random(self) -> bool:
+        """Whether a call of many copies differs when it is repeated, as that of a model that samples counts does."""
+        if (count := min(_COPIES, self._spare_rows // 3)) < 1:
+            return False
+        calls = (_flat(self.box.predict(self.samples.repeat_interleave(count))) for _ in range(2))
+        return self._exceeds(_gap(*calls), self.coarse_rounding)
 
     def _changes_between_rows(self, again: Tensor) -> Tensor:
         """Likewise for a model that sets its seed in each call, and so is random only from row to row."""
@@ -132,7 +168,8 @@ class RepeatabilityCheck:
 
     def _check_large_call(self, predictions: Predictions, chance: float, sample: int, output: Tensor) -> None:
         gap = _gap(self.first[sample], _flat(output[None])[0])
-        if self._exceeds(gap - chance, _BEYOND_KERNELS):
+        # The search has been promised all the rows that `max_evals` leaves.
+        if self._exceeds(gap - chance, _BEYOND_KERNELS) and (self.max_evals or not self._is_seldom_random()):
             raise self._mixed_rows_error()
         if self._exceeds(gap - chance, self.usual_rounding):
             predictions.noise = predictions.noise.maximum(self._like_outputs(2 * gap.expand_as(self.first)))

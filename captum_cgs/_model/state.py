@@ -1,15 +1,12 @@
-"""Run the user's model as in evaluation, and leave it and the random state as they were."""
+"""Run the user's model as in evaluation, and leave it as it was."""
 
 import gc
 import inspect
-import random
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -128,28 +125,3 @@ def _is_plain(tensor: Tensor) -> bool:
     """Not lazy, sharded, quantised, sparse or without data."""
     is_dense = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
     return is_dense and not (tensor.is_meta or tensor.is_quantized)
-
-
-@contextmanager
-def kept_random_state(devices: Iterable[torch.device], seed: int | None = None) -> Iterator[None]:
-    """Undo whatever the model draws from the global generators. With `seed`, it draws the same in every run."""
-    devices = set(devices)
-    if torch.cuda.is_initialized():  # the model may move its inputs there
-        devices.add(torch.device("cuda", torch.cuda.current_device()))
-    generators: list[tuple[Any, Any, Any]] = [
-        (random.getstate, random.setstate, random.seed),
-        (np.random.get_state, np.random.set_state, np.random.seed),
-        (torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed),
-    ]
-    for device in devices:
-        if device.type == "cuda":
-            generator = torch.cuda.default_generators[device.index]
-            generators.append((generator.get_state, generator.set_state, generator.manual_seed))
-        elif device.type == "mps":
-            generators.append((torch.mps.get_rng_state, torch.mps.set_rng_state, torch.mps.manual_seed))
-    with ExitStack() as stack:
-        for get_state, set_state, set_seed in generators:
-            stack.callback(set_state, get_state())
-            if seed is not None:
-                set_seed(seed % 2**32)
-        yield

@@ -1,7 +1,7 @@
 """The settings of a run over a loader, and the calls of its model that they describe."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ from captum_cgs._inputs.batch import Baselines
 from captum_cgs._inputs.names import FeatureNames, Units, checked_units
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.errors import NonFiniteOutputError
-from captum_cgs._model.probe import checked_predictions
-from captum_cgs._model.state import EvalMode, kept_random_state
+from captum_cgs._model.probe import probed
+from captum_cgs._model.state import EvalMode
 from captum_cgs._objectives.output import Output
 from captum_cgs._objectives.settle import settled_output
 from captum_cgs._results.explanation import Explanation
@@ -66,8 +66,7 @@ class Explainer:
         return replace(self, settings=replace(self.settings, **changes))
 
     def read(self, batch: Any) -> Samples:
-        with kept_random_state([]):
-            return Samples.read(batch, self.batch_to_inputs, self.settings.time_dim, self.baselines, self.times)
+        return Samples.read(batch, self.batch_to_inputs, self.settings.time_dim, self.baselines, self.times)
 
     def with_baselines(self, samples: Samples) -> Samples:
         """Before the donors are chosen, the samples stand in for them: zero may be no valid input."""
@@ -81,9 +80,9 @@ class Explainer:
     def output_kind(self, samples: Samples) -> Output:
         """Try the model on a few of `samples`, so that all the batches of a run can share one kind of output."""
         some, settings = self.with_baselines(samples.oddest(_SETTLING_SAMPLES)), self.settings
-        with self.calling(some) as box:
+        with self.calling(some) as box, ExitStack() as stack:
             try:
-                predictions = checked_predictions(box, None)
+                predictions = stack.enter_context(probed(box, None, settings.seed))
             except (NotImplementedError, TypeError) as error:
                 called = "forward_func" if self.forward_func else type(self.model).__name__
                 raise TypeError(
@@ -97,7 +96,8 @@ class Explainer:
     def predict(self, samples: Samples, *, allow_nan: bool = False) -> Tensor:
         with self.calling(samples) as box:
             try:
-                return checked_predictions(box, max_evals=1).outputs
+                with probed(box, 1, self.settings.seed) as predictions:
+                    return predictions.outputs
             except NonFiniteOutputError:
                 if not allow_nan:
                     raise
@@ -147,6 +147,5 @@ class Explainer:
                 output = function(*args)
             return output if self.output_key is None else part_of(output, self.output_key, "output_key")
 
-        devices = [inputs.device for inputs in samples.batch.inputs]
-        with torch.no_grad(), kept_random_state(devices), EvalMode() as eval_mode, eval_mode.discovering(self.model):
+        with torch.no_grad(), EvalMode() as eval_mode, eval_mode.discovering(self.model):
             yield BlackBox(forward, samples.batch, None, self.rows_per_call)

@@ -19,8 +19,8 @@ from captum_cgs._inputs.foreign import tree_leaves
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.names import checked_units
 from captum_cgs._model.perturbation import Masked, Perturbation
-from captum_cgs._model.probe import checked_predictions
-from captum_cgs._model.state import EvalMode, kept_random_state
+from captum_cgs._model.probe import probed
+from captum_cgs._model.state import EvalMode
 from captum_cgs._objectives.choose import Choice
 from captum_cgs._runs import Explainer, Samples, fingerprint
 from captum_cgs.storage._run import Probe, Run
@@ -58,11 +58,9 @@ def describe_run(explainer: Explainer, precision: str, first: Samples, **data: A
 def _model_probes(explainer: Explainer, first: Samples, is_half: bool) -> dict[str, Probe]:
     """The outputs for whole and masked samples, and a custom objective's scores for those."""
     request, settings, calls = _whole_and_masked(first.batch), explainer.settings, []
-    with explainer.calling(first) as box:
-        predictions = checked_predictions(box, None)
-        for seed in range(2):  # two calls show the noise
-            with kept_random_state([predictions.outputs.device], seed):
-                calls.append(torch.cat([outputs for outputs, _ in Perturbation(box, False, None).outputs([request])]))
+    with explainer.calling(first) as box, probed(box, None, settings.seed) as predictions:
+        for _ in range(2):  # two calls show the noise
+            calls.append(torch.cat([outputs for outputs, _ in Perturbation(box, False, None).outputs([request])]))
         results = {"outputs": calls}
         if callable(settings.objective) and settings.output:
             choice = Choice(settings.objective, first.target, predictions, settings.output, False)

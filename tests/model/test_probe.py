@@ -14,7 +14,7 @@ from torch import nn
 from captum_cgs import CGSMaskAttribution
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.probe import checked_predictions
+from captum_cgs._model.probe import probed
 from captum_cgs._objectives.view import View
 
 
@@ -26,8 +26,8 @@ def seeded():
 
 
 def probe(model, x=None, max_evals=None):
-    with torch.no_grad():
-        return checked_predictions(BlackBox(model, Batch.checked(planted.series() if x is None else x, -1)), max_evals)
+    with probed(BlackBox(model, Batch.checked(planted.series() if x is None else x, -1)), max_evals, 0) as predictions:
+        return predictions
 
 
 def attribute(model, x=None, target=None, **settings):
@@ -180,7 +180,7 @@ def test_its_rows_are_few_and_counted(max_evals, deviation):
     model = planted.Recorder(lambda x: planted.model(x) + (deviation and deviation * torch.randn(len(x))))
     found = probe(model, max_evals=max_evals)
     rows = len(model.rows) / 2
-    assert rows <= min(11 if deviation else 5, max_evals or 11)
+    assert rows <= min(13 if deviation else 5, max_evals or 13)
     if max_evals:
         assert 0 <= found.budget <= max_evals - rows
 
@@ -203,8 +203,8 @@ def test_rows_that_mix_only_in_large_calls_are_refused():
 def test_kernels_of_large_calls_widen_the_noise_for_one_row():
     model = planted.Recorder(lambda x: planted.model(x) * (1 + 1e-3 * (len(x) > 16)))
     box = BlackBox(model, Batch.checked(planted.series(), -1))
-    found, rows = checked_predictions(box, None), planted.series(300, seed=1)
-    view, spent = View(found, slice(1, 2), torch.float64), len(model.rows)
+    with probed(box, None, 0) as found:
+        view, spent, rows = View(found, slice(1, 2), torch.float64), len(model.rows), planted.series(300, seed=1)
     assert view.noise.item() < 1e-4
     for _ in range(2):
         torch.testing.assert_close(box.outputs([rows], torch.arange(300) % 2), 1.001 * planted.model(rows))
@@ -249,3 +249,24 @@ def test_a_module_that_is_reached_through_a_method_is_in_eval_mode_too(wrap):
 def test_sampled_counts_that_often_agree_are_not_taken_for_a_fault(seed):
     torch.manual_seed(seed)
     assert probe(lambda x: torch.poisson(planted.model(x) / 15), planted.series(1)).is_random
+
+
+def is_refused(model):
+    box = BlackBox(model, Batch.checked(planted.series(1), -1))
+    try:
+        with probed(box, None, 0):
+            box.outputs([planted.series(40)], torch.zeros(40, dtype=torch.long))  # the first large call is checked too
+    except ValueError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("chance", [0.5, 0.15])
+def test_nor_are_those_from_a_generator_of_its_own(chance):
+    """But for a first answer that none of seven repeats gives again, which is how a kept state looks."""
+    generator = torch.Generator().manual_seed(0)
+
+    def model(x):
+        return planted.model(x) + 5 * (torch.rand(len(x), generator=generator) < chance)
+
+    assert sum(is_refused(model) for _ in range(100)) <= 8

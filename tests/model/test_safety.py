@@ -51,14 +51,13 @@ def test_a_function_that_turns_dropout_on_leaves_the_model_in_eval_mode():
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, RuntimeError])
-@pytest.mark.parametrize("calls", [1, 6])
+@pytest.mark.parametrize("calls", [8, 17])
 def test_a_failure_leaves_the_model_and_random_state(failure, calls):
     model, countdown = half_trained(), iter(range(calls - 1))
     original, state = copy.deepcopy(model), random_state()
 
     def failing(x):
-        torch.rand(1), np.random.rand(), random.random()  # noqa: NPY002
-        output = model(x)
+        output = model(x) + 1e-3 * (torch.rand(1) + np.random.rand() + random.random())  # noqa: NPY002
         if next(countdown, None) is None:
             raise failure
         return output

@@ -9,7 +9,7 @@ from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.labels import label_names, read_labels
 from captum_cgs._inputs.targets import checked_target
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.probe import checked_predictions
+from captum_cgs._model.probe import probed
 from captum_cgs._objectives.output import checked_output
 from captum_cgs._objectives.settle import settled_output
 
@@ -21,7 +21,8 @@ def settle(model, x=None, output=None, max_evals=None, labels=None, target=None,
     x = planted.series() if x is None else x
     box = BlackBox(model, Batch.checked(x, -1))
     evidence |= {"labels": read_labels(labels, len(x)), "target": checked_target(target, len(x))}
-    return settled_output(box, checked_predictions(box, max_evals), checked_output(output), **evidence)
+    with probed(box, max_evals, 0) as predictions:
+        return settled_output(box, predictions, checked_output(output), **evidence)
 
 
 def logit(x):
@@ -216,8 +217,8 @@ def test_a_sample_gets_the_same_answer_in_any_batch():
     assert alone.output == together.output == Output("logits", -1)
     assert alone.mask.equal(together.mask)
     for batch in (x[:1], x):
-        predictions = checked_predictions(box := BlackBox(small_logit, Batch.checked(batch, -1)), 60)
-        settled_output(box, predictions, None, **CLASSIFIER)
+        with probed(box := BlackBox(small_logit, Batch.checked(batch, -1)), 60, 0) as predictions:
+            settled_output(box, predictions, None, **CLASSIFIER)
         assert predictions.budget == 50
 
 
