@@ -17,6 +17,7 @@ from captum_cgs.callbacks import explain_dataset
 from captum_cgs.metrics import MaskDiscreteness
 
 QUIET = {"accelerator": "cpu", "enable_progress_bar": False}
+FORKED = {"devices": 2, "strategy": "ddp_fork", **QUIET}
 
 
 class Reporting(Model):
@@ -51,6 +52,10 @@ def explain_on_nodes(folder):
         with pytest.raises(ValueError, match=message):
             explain_dataset(model, data, place, time_dim=-1, devices=1, num_nodes=2, **QUIET)
     explain(folder, 1, nodes=2)
+
+
+def explain_forked(url):
+    explain_dataset(planted.model, planted.series(4).split(1), url, time_dim=-1, max_evals=50, **FORKED)
 
 
 class Counting(torch.nn.Module):

@@ -39,8 +39,7 @@ class Folder:
         while not (done := self._finished_shards(run)):
             if refusal := self._rival(run):
                 raise ValueError(refusal)
-            self._location.fs.makedirs(self._location.path, exist_ok=True)
-            self._claim.write(run.to_json())
+            self._claim.write_with_folders(run.to_json())
             # Claims before shards, because a run drops its claim after it has written its shards.
             if not self._rival(run):
                 return self._claim, self._finished_shards(run)
@@ -49,13 +48,12 @@ class Folder:
         return shard_file(self._location, min(done)), done
 
     def drop_claim(self) -> None:
-        if self._claim.exists():
-            self._claim.remove()
+        self._claim.discard()
 
     def write(self, number: int, run: Run, explanations: Sequence[Explanation]) -> None:
         file = shard_file(self._location, number)
         try:
-            if not file.exists():
+            if not (file.is_local and file.exists()):  # a store may refuse to say that a file is absent
                 write_shard(file, run, explanations)
         except FileNotFoundError:
             if not file.exists():  # otherwise the same run, started twice, has finished and cleared our draft away
@@ -64,7 +62,7 @@ class Folder:
     def remove_leftovers(self) -> None:
         """The drafts and claims of killed runs. Only once it is finished, as another start may still be writing."""
         for file in self._matching(*_LEFTOVERS):
-            file.remove()
+            file.discard()
 
     def _finished_shards(self, run: Run) -> set[int]:
         owner, shards = find_shards(self._location)
@@ -78,7 +76,7 @@ class Folder:
     def _rival(self, run: Run) -> str | None:
         for file in self._matching(_CLAIMS):
             with suppress(FileNotFoundError):  # dropped meanwhile
-                if difference := Run.from_json(file.fs.cat_file(file.path), file).difference(run):
+                if difference := Run.from_json(file.read(), file).difference(run):
                     return (
                         f"folder {str(self._location)!r} is taken by a run with {difference}. "
                         f"Pass a new folder; or, if that run was killed, delete {file}."

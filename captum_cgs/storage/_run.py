@@ -52,7 +52,7 @@ class Run:
                 return cls(**fields | {"probes": {name: Probe(**each) for name, each in fields["probes"].items()}})
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise ValueError(
-                f"{source} has damaged metadata ({error!r:.120}). Delete it and run explain_dataset again."
+                f"{source} has damaged metadata ({error!r:.120}). Move it away and run explain_dataset again."
             ) from None
         raise ValueError(f"{source} has format version {version}; this release reads {VERSION}. Upgrade captum-cgs.")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from zoneinfo import ZoneInfoNotFoundError
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from captum_cgs.storage._format import from_table, to_table
 from captum_cgs.storage._run import Run
 
 _KEY = b"captum_cgs"
+_USUAL_FOOTER = 2**16  # bytes
 _NAME = re.compile(r"shard-(\d{7}|[1-9]\d{7,})\.parquet")
 
 
@@ -27,7 +29,9 @@ class Shard:
     last_sample: int
 
     def read(self, run: Run) -> list[Explanation]:
-        with _opened(self.file) as (found, parquet):
+        content = self.file.read()
+        found, parquet = _opened(self.file, content)
+        with _naming_damage(self.file):
             explanations = from_table(parquet.read(use_threads=False), found.version)
         if difference := run.difference(found):
             raise ValueError(f"{self.file} has changed since it was loaded, when it had {difference}. Load it again.")
@@ -50,7 +54,8 @@ def find_shards(folder: Location) -> tuple[Run | None, dict[int, Shard]]:
     shards: dict[int, Shard] = {}
     for number in sorted(int(match[1]) for match in map(_NAME.fullmatch, folder.names()) if match):
         file = shard_file(folder, number)
-        with _opened(file) as (run, parquet):
+        run, parquet = _opened(file, _footer(file))
+        with _naming_damage(file):
             samples = parquet.metadata.row_group(0).column(0).statistics
             shard = Shard(file, parquet.metadata.num_rows, samples.min, samples.max)
         first, before = first or run, next(reversed(shards.values()), None)
@@ -62,23 +67,27 @@ def find_shards(folder: Location) -> tuple[Run | None, dict[int, Shard]]:
     return first, shards
 
 
-@contextmanager
-def _opened(file: Location) -> Iterator[tuple[Run, pq.ParquetFile]]:
-    with file.fs.open(file.path, "rb") as stream:
-        with _naming_damage(file):
-            parquet = pq.ParquetFile(stream, page_checksum_verification=True)
-        if _KEY not in (metadata := parquet.metadata.metadata or {}):
-            raise ValueError(f"{file} was not written by explain_dataset, or another tool has rewritten it. Move it.")
-        run = Run.from_json(metadata[_KEY], file)
-        with _naming_damage(file):
-            yield run, parquet
+def _footer(file: Location) -> bytes:
+    """A Parquet file ends in its footer, that footer's length, and four letters."""
+    end = file.read(last=_USUAL_FOOTER)
+    size = int.from_bytes(end[-8:-4], "little") + 8
+    return end if size <= len(end) else file.read(last=size)
+
+
+def _opened(file: Location, content: bytes) -> tuple[Run, pq.ParquetFile]:
+    with _naming_damage(file):
+        parquet = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+    if _KEY not in (metadata := parquet.metadata.metadata or {}):
+        raise ValueError(f"{file} was not written by explain_dataset, or another tool has rewritten it. Move it.")
+    return Run.from_json(metadata[_KEY], file), parquet
 
 
 @contextmanager
 def _naming_damage(file: Location) -> Iterator[None]:
+    """Only for bytes that have been read, so that no failure of the store passes for damage."""
     try:
         yield
+    except (MemoryError, NotImplementedError, ZoneInfoNotFoundError):  # what this machine lacks
+        raise
     except (pa.ArrowException, AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):  # the machine's fault, not the file's
-            raise
-        raise ValueError(f"{file} is damaged ({error!r:.200}). Delete it and run explain_dataset again.") from error
+        raise ValueError(f"{file} is damaged ({error!r:.200}). Move it away and run explain_dataset again.") from error

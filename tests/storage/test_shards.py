@@ -153,6 +153,12 @@ def test_version_2_opens_whole():
     assert set(strip_table(loaded)["aspect"].to_pylist()) == {"values"}
 
 
+def test_a_long_footer(tmp_path, found):
+    run = Run({"feature_names": ["x" * 100] * 1000}, 1, None, "", "", {})
+    Folder(tmp_path).write(0, run, [dataclasses.replace(found[0], sample=0)])
+    assert Folder(tmp_path).owner() == run
+
+
 def test_damaged_and_absent_shards_are_named(tmp_path, found):
     with pytest.raises(FileNotFoundError, match="holds no shards"):
         load_explanations(tmp_path)

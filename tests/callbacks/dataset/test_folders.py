@@ -17,7 +17,7 @@ from dataset_runs import contents, labelled, run
 
 from captum_cgs.baselines import Background
 from captum_cgs.search import Search, guided
-from captum_cgs.storage import load_explanations
+from captum_cgs.storage import export_strips, load_explanations
 
 VERSION_1 = Path(__file__).parents[2] / "storage" / "version_1" / "classifier"
 
@@ -247,3 +247,17 @@ def test_bad_folders(tmp_path, monkeypatch, folder, message):
     with pytest.raises((NotADirectoryError, TypeError, ValueError), match=message):
         run(folder)
     assert not contents(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["model::v2", "local:v2", "data:1", "run [1]*?#"])
+def test_a_local_name_is_taken_as_it_is(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    export_strips(run(name, max_evals=20), f"{name}.csv")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [name, f"{name}.csv"]
+    assert len(load_explanations(tmp_path / name)) == 7
+
+
+def test_a_url_that_would_be_read_as_a_chain_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="chains file systems"):
+        run(f"file://{tmp_path}/model::v2")
+    assert not list(tmp_path.iterdir())
