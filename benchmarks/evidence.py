@@ -4,14 +4,17 @@ from dataclasses import astuple, dataclass
 from functools import partial
 from statistics import fmean
 
-from benchmarks.harness import ours, peers, planted, scoring
+from benchmarks.harness import controls, ours, peers, planted, scoring
 from benchmarks.harness.measure import measure
 from benchmarks.harness.options import option_parser
 from benchmarks.harness.tables import header, row, shape, shares
 from benchmarks.harness.task import Task
 
-PEERS = ["IntegratedGradients", "GradientShap", "Occlusion", "KernelShap", "ShapleyValueSampling"]
-TIMEX_PEERS = [*PEERS, "Dynamask", "ExtremalMask"]
+TIMEX_PEERS = [*peers.CAPTUM, "Dynamask", "ExtremalMask"]
+CONTROLS = {
+    "No model": controls.f1_without_a_model,
+    "Shuffled weights": lambda task: scoring.f1(ours.default(controls.shuffled(task)), task.truth),
+}
 
 
 @dataclass(frozen=True)
@@ -48,12 +51,15 @@ def timex_table(tasks: list[Task], quick: bool) -> None:
     for name, method in methods.items():
         results = [method(task) for task in tasks]
         row(name, *results, fmean(each.rows for each in results), 1000 * fmean(each.seconds for each in results))
+    for name, control in CONTROLS.items():
+        row(f"{name} (F1)", *(shares(control(task)) for task in tasks), "", "")
 
 
 def events_table(title: str, tasks: list[Task], quick: bool) -> None:
-    header(title, "Network (skill)", "F1 / AUPRC / AUP / AUR", "Rows", "ms", "Best peer's F1", "Best peer's AUPRC")
+    beside = "Best peer's F1", "Best peer's AUPRC", *CONTROLS
+    header(title, "Network (skill)", "F1 / AUPRC / AUP / AUR", "Rows", "ms", *beside)
     for task in tasks:
-        result, rivals = our_result(task), {peer: peer_result(task, peer, quick) for peer in PEERS}
+        result, rivals = our_result(task), {peer: peer_result(task, peer, quick) for peer in peers.CAPTUM}
         best_f1 = max((each.f1, peer) for peer, each in rivals.items())
         best_auprc = max((each.ranking.auprc, peer) for peer, each in rivals.items())
         row(
@@ -63,6 +69,7 @@ def events_table(title: str, tasks: list[Task], quick: bool) -> None:
             result.rows,
             1000 * result.seconds,
             *(f"{value:.2f} {peer}" for value, peer in (best_f1, best_auprc)),
+            *(shares(control(task)) for control in CONTROLS.values()),
         )
 
 
@@ -70,7 +77,7 @@ if __name__ == "__main__":
     parser = option_parser(__doc__, samples=16)
     parser.add_argument("group", nargs="?", default="timex", choices=planted.GROUPS)
     options = parser.parse_args()
-    tasks = planted.tasks(options.group, options.samples, options.quick)
+    tasks = planted.tasks(list(planted.GROUPS[options.group]), options.samples, options.quick)
     measure(tasks[0], ours.default)  # the first call pays for loading code
     if options.group == "timex":
         timex_table(tasks, options.quick)

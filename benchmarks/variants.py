@@ -1,27 +1,16 @@
 """What other settings do to the default mask on the planted events, and whether it follows the model."""
 
-import copy
-from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-import torch
 from torch import Tensor
 
-from benchmarks.harness import ours, planted, scoring
+from benchmarks.harness import controls, ours, planted, scoring
 from benchmarks.harness.measure import measure
 from benchmarks.harness.options import option_parser
 from benchmarks.harness.tables import header, row, shares
 from benchmarks.harness.task import Task
 from captum_cgs.baselines import Background
-
-
-def with_shuffled_weights(task: Task) -> Task:
-    torch.manual_seed(1)
-    model = copy.deepcopy(task.model)
-    for weights in model.parameters():
-        weights.copy_(weights.flatten()[torch.randperm(weights.numel())].view_as(weights))
-    return replace(task, model=model)
 
 
 def with_background(task: Task) -> Tensor:
@@ -40,11 +29,11 @@ VARIANTS = {
 if __name__ == "__main__":
     options = option_parser(__doc__).parse_args()
     groups = ["timex"] if options.quick else planted.GROUPS
-    tasks = [task for group in groups for task in planted.tasks(group, options.samples, options.quick)]
+    tasks = planted.tasks([name for group in groups for name in planted.GROUPS[group]], options.samples, options.quick)
     header("Mean F1 with", *groups, "Overlap with the default's mask", "Rows")
     defaults = [ours.default(task) for task in tasks]
     variants = {name: (tasks, method) for name, method in VARIANTS.items()}
-    variants["the network's weights shuffled"] = [with_shuffled_weights(task) for task in tasks], ours.default
+    variants["the network's weights shuffled"] = [controls.shuffled(task) for task in tasks], ours.default
     for name, (explained, method) in variants.items():
         runs = [measure(task, method) for task in explained]
         f1s = {task.name: scoring.f1(run.found, task.truth) for task, run in zip(tasks, runs, strict=True)}

@@ -4,6 +4,7 @@ import re
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -30,6 +31,35 @@ def test_scores_are_judged_by_sign_or_by_size():
         assert scoring.ranking(scores, truth).auprc == 1
         assert scoring.ranking(scores, truth).aur == 0.75
     assert scoring.f1(torch.tensor([[[True, False, True, True]]]), truth) == pytest.approx(0.4)
+
+
+def test_an_answer_names_its_reasons_with_its_leading_strips():
+    from benchmarks.harness import scoring
+    from benchmarks.harness.task import Reason
+    from captum_cgs import Strip
+
+    level, noise = (Strip(0, "", 0, 9, 1, aspect=aspect) for aspect in ("level", "noise"))
+    why = SimpleNamespace(strips=(level, Strip(0, "", 0, 9, 1, aspect="rhythm", period=8.5), noise))
+    assert scoring.names_aspects(why, (Reason("rhythm", 8), Reason("level")))
+    assert not scoring.names_aspects(why, (Reason("noise"), Reason("level")))
+    assert scoring.names_periods(why, (Reason("rhythm", 8), Reason("level")))
+    assert not scoring.names_periods(why, (Reason("rhythm", 10), Reason("level")))
+    assert not scoring.names_periods(why, (Reason("rhythm", 8),))
+
+
+def test_the_controls_find_a_bump_without_a_model_and_leave_the_network_alone():
+    from benchmarks.harness import controls
+    from benchmarks.harness.task import Task
+
+    truth = torch.zeros(2, 2, 48, dtype=torch.bool)
+    truth[:, 1, 12:24] = True
+    network = torch.nn.Linear(48, 1).requires_grad_(False)
+    task, weights = Task("", network, 80.0 - 5 * truth, truth=truth), network.weight.clone()
+    assert controls.f1_without_a_model(task) == 1
+    shuffled = controls.shuffled(task).model.weight
+    assert network.weight.equal(weights)
+    assert not shuffled.equal(weights)
+    assert shuffled.sort().values.equal(weights.sort().values)
 
 
 def test_a_peer_stops_short_of_the_area_where_that_gives_more_error():

@@ -11,15 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.harness.task import Task
+from captum_cgs import Explanation
 
-Method = Callable[[Task], Tensor]  # returns boolean masks, or a score for each cell
+Method = Callable[[Task], Tensor | list[Explanation]]  # a tensor holds boolean masks, or a score for each cell
 
 
 @dataclass(frozen=True)
 class Run:
     """What a method returned, and its cost for each sample."""
 
-    found: Tensor
+    found: Tensor | list[Explanation]
     rows: float
     seconds: float
     model_seconds: float
@@ -43,7 +44,8 @@ def measure(task: Task, method: Method) -> Run:
     L.seed_everything(0, verbose=False)  # GradientShap draws from NumPy
     model, count = Counted(task.model), len(task.inputs)
     started = time.process_time()
-    found = method(replace(task, model=model)).detach()
+    found = method(replace(task, model=model))
+    found = found.detach() if isinstance(found, Tensor) else found
     return Run(found, model.rows / count, (time.process_time() - started) / count, model.seconds / count)
 
 

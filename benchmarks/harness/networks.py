@@ -90,6 +90,35 @@ class InceptionTime(nn.Module):
         return self.read_out(x.mean(2))
 
 
+class Spectrogram(nn.Module):
+    """Convolutions over the logarithm of a short-time spectrum."""
+
+    def __init__(self, features: int, outputs: int, stride: int = 16) -> None:
+        super().__init__()
+        self.stride, bins = stride, features * (stride + 1)
+        self.layers = nn.Sequential(nn.BatchNorm1d(bins), nn.Conv1d(bins, 16, 3, padding=1), nn.ReLU())
+        self.head = _head(16, outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        frames = x.unfold(2, 2 * self.stride, self.stride) * torch.hann_window(2 * self.stride)
+        power = torch.view_as_real(torch.fft.rfft(frames)).square().sum(4)
+        return self.head(self.layers(power.log1p().mT.flatten(1, 2)).mean(2))
+
+
+class PredictionError(nn.Module):
+    """The mean squared error in predicting each step's change from those before it, as an anomaly score."""
+
+    def __init__(self, features: int, outputs: int, context: int = 8) -> None:
+        super().__init__()
+        self.context, self.linear = context, nn.Conv1d(features, features, context)
+        self.layers = nn.Sequential(nn.Conv1d(features, 16, context), nn.Tanh(), nn.Conv1d(16, features, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        changes = x.diff()
+        predicted = (self.linear(changes) + self.layers(changes))[:, :, :-1]
+        return (predicted - changes[:, :, self.context :]).square().mean((1, 2))[:, None]
+
+
 class ReconstructionError(nn.Module):
     """An autoencoder's mean squared error, as an anomaly score."""
 
@@ -122,5 +151,7 @@ NETWORKS = {
     "transformer": Attention,
     "inception": InceptionTime,
     "small-inception": partial(InceptionTime, filters=8),
+    "spectrogram": Spectrogram,
+    "predictor": PredictionError,
     "autoencoder": ReconstructionError,
 }

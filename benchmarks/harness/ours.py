@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from benchmarks.harness.task import Task
-from captum_cgs import CGSMaskAttribution
+from captum_cgs import CGSMaskAttribution, Explanation
 from captum_cgs.search import paper
 
 NAME, ALGORITHM_1 = "captum-cgs", "Algorithm 1"
@@ -12,6 +12,12 @@ NAME, ALGORITHM_1 = "captum-cgs", "Algorithm 1"
 def default(task: Task, baselines: object = None, **settings: object) -> Tensor:
     """The mask of a user who gives only the time axis."""
     return CGSMaskAttribution(task.model, time_dim=-1, **settings).attribute(task.inputs, baselines).bool()
+
+
+def explanations(task: Task, baselines: object = None, seed: int = 0) -> list[Explanation]:
+    """The answers for a user who also says whether the model is a classifier."""
+    output = "logits" if task.objective == "cross_entropy" else None
+    return CGSMaskAttribution(task.model, time_dim=-1, output=output, seed=seed).explain(task.inputs, baselines)
 
 
 def cell_scores(task: Task, baselines: object = None) -> Tensor:

@@ -1,7 +1,9 @@
 """Other explainers, from their own packages where those exist. Each replaces cells with zero."""
 
+import io
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +16,9 @@ from benchmarks.harness.measure import Method
 from benchmarks.harness.task import Task
 
 warnings.filterwarnings("ignore", "Setting forward, backward hooks")  # DeepLift says so on every call
+warnings.filterwarnings("ignore", "Casting complex values")  # as the frequency peer does at every step
 
+CAPTUM = ["IntegratedGradients", "GradientShap", "Occlusion", "KernelShap", "ShapleyValueSampling"]
 ROWS_IN_A_CALL = 256
 MOST_WINDOWS = 4000  # beyond this many cells, Occlusion's window moves by more than a step
 # The weights of size and of smoothness, the learning rate, and whether the mask deletes or keeps.
@@ -59,9 +63,9 @@ def _groups(task: Task, steps: int) -> Tensor:
     return (torch.arange(length) // steps + torch.arange(features)[:, None] * -(-length // steps))[None]
 
 
-def occlusion(task: Task, steps: int) -> Tensor:
+def occlusion(task: Task, steps: int, stride: int | None = None) -> Tensor:
     model, target = _scalar(task)
-    stride = min(steps, -(-task.inputs[0].numel() // MOST_WINDOWS))
+    stride = stride or min(steps, -(-task.inputs[0].numel() // MOST_WINDOWS))
     return attr.Occlusion(model).attribute(
         task.inputs, (1, steps), (1, stride), target=target, perturbations_per_eval=_per_eval(task)
     )
@@ -119,6 +123,19 @@ def rise(task: Task, steps: int, kept: float, rows: int) -> Tensor:
         values = torch.cat([model(x * some)[:, output] for some in shifted.split(ROWS_IN_A_CALL)])
         scores.append(torch.einsum("n,nft->ft", values - values.mean(), shifted))
     return torch.stack(scores)
+
+
+def frequency_periods(task: Task) -> Tensor:
+    """Each sample's leading period, by Integrated Gradients over its Fourier transform (cross-domain-saliency-maps)."""
+    from cross_domain_saliency_maps.torch_ig.cross_domain_integrated_gradients import FourierIG
+
+    (model, target), length, periods = _scalar(task), task.inputs.shape[2], []
+    for x, output in zip(task.inputs.split(1), target.tolist(), strict=True):
+        with redirect_stderr(io.StringIO()):  # its progress bar has no switch
+            scores = FourierIG(model, 50, output, torch.device("cpu")).run(x.numpy(), 0 * x.numpy())[0]
+        both_halves = (scores[:, 1:] + scores[:, 1:].flip(1))[:, : length // 2]
+        periods.append(length / (1 + both_halves.amax(0).argmax()))
+    return torch.stack(periods)
 
 
 def settings(task: Task, peer: str, quick: bool) -> list[Method]:

@@ -9,10 +9,10 @@ import torch
 from sklearn.metrics import r2_score, roc_auc_score
 from torch import Tensor, nn
 
-from benchmarks.harness import events, timex
+from benchmarks.harness import aspects, events, timex
 from benchmarks.harness.networks import NETWORKS, Standardise
 from benchmarks.harness.series import Sample
-from benchmarks.harness.task import Task
+from benchmarks.harness.task import Reason, Task
 from benchmarks.harness.training import trained
 
 Draw = Callable[[np.random.Generator], Sample]
@@ -30,6 +30,7 @@ class Recipe:
     stride: int | None = None
     raw_units: bool = False
     normal: Draw | None = None  # what an anomaly detector trains on
+    reasons: tuple[Reason, ...] = ()
 
 
 TIMEX = {
@@ -70,7 +71,43 @@ HELD_OUT = {
     "leap": Recipe(events.leap, "small-gru"),
 }
 GROUPS = {"timex": TIMEX, "further": FURTHER, "held-out": HELD_OUT}
-RECIPES = TIMEX | FURTHER | HELD_OUT
+
+LEVEL, TREND, NOISE = Reason("level"), Reason("trend"), Reason("noise")
+_rhythm, _break = partial(Reason, "rhythm"), partial(Reason, "break")
+
+
+def _subtle(draw: Draw, network: str, *reasons: Reason, **settings: object) -> Recipe:
+    return replace(Recipe(draw, network, steps=600, training_samples=2000, reasons=reasons), **settings)
+
+
+_SIZE, _SCORE = {"outputs": 1, "kind": "values"}, {"outputs": 1, "kind": "score", "steps": 1500}
+TUNED_REASONS = {
+    "worn pump": _subtle(aspects.worn_pump, "cnn", _rhythm(5), LEVEL),
+    "whistle": _subtle(aspects.whistle, "spectrogram", _rhythm(8000 / 1300), stride=64, steps=400),
+    "heart block": _subtle(aspects.heart_block, "cnn", _break(60), stride=4),
+    "beta burst": _subtle(aspects.beta_burst, "small-inception", _rhythm(128 / 24), steps=150, raw_units=True),
+    "working week": _subtle(aspects.working_week, "cnn", _rhythm(56), stride=4, raw_units=True, **_SIZE),
+    "list to port": _subtle(aspects.list_to_port, "small-gru", LEVEL, **_SIZE),
+    "rising water": _subtle(aspects.rising_water, "transformer", TREND, raw_units=True),
+    "loose contact": _subtle(aspects.loose_contact, "cnn", NOISE),
+    "idle shifts": _subtle(
+        aspects.idle_shifts, "autoencoder", _break(12), raw_units=True, normal=aspects.shifts, **_SCORE
+    ),
+}
+# Keep these out of any tuning of the search, too.
+HELD_OUT_REASONS = {
+    "ageing bearing": _subtle(aspects.ageing_bearing, "transformer", TREND, NOISE, **_SIZE | {"steps": 1200}),
+    "tuning fork": _subtle(aspects.tuning_fork, "cnn", _rhythm(8000 / 440), stride=16, raw_units=True),
+    "flutter": _subtle(aspects.flutter, "transformer", _rhythm(100 / 6), stride=10, raw_units=True),
+    "clenched jaw": _subtle(aspects.clenched_jaw, "spectrogram", NOISE, raw_units=True),
+    "sea breeze": _subtle(aspects.sea_breeze, "cnn", _rhythm(24), stride=2, raw_units=True),
+    "back pressure": _subtle(aspects.back_pressure, "cnn", LEVEL, raw_units=True),
+    "fading sales": _subtle(aspects.fading_sales, "small-gru", TREND, raw_units=True, **_SIZE),
+    "apnoea": _subtle(aspects.apnoea, "small-inception", _break(16), steps=150),
+    "resonance": _subtle(aspects.resonant_turbine, "predictor", _rhythm(4.4), normal=aspects.turbine, **_SCORE),
+}
+REASON_GROUPS = {"tuned": TUNED_REASONS, "held-out": HELD_OUT_REASONS}
+RECIPES = TIMEX | FURTHER | HELD_OUT | TUNED_REASONS | HELD_OUT_REASONS
 
 
 def draw_samples(draw: Draw, count: int, seed: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -83,8 +120,7 @@ def draw_samples(draw: Draw, count: int, seed: int) -> tuple[Tensor, Tensor, Ten
     return inputs, labels.float() if labels.is_floating_point() else labels, truth
 
 
-def tasks(group: str, samples: int, quick: bool) -> list[Task]:
-    names = list(GROUPS[group])
+def tasks(names: list[str], samples: int, quick: bool) -> list[Task]:
     return [task(names[0], 2, quick)] if quick else [task(name, samples) for name in names]
 
 
@@ -109,7 +145,7 @@ def task(name: str, samples: int, quick: bool = False) -> Task:
     chosen = (right & truth.flatten(1).any(1)).nonzero()[:samples, 0]
     objective = "cross_entropy" if recipe.kind == "classes" else "squared_error"
     area = truth[chosen].float().mean().item()
-    return Task(name, model, inputs[chosen], objective, area, truth[chosen], ordinary, skill)
+    return Task(name, model, inputs[chosen], objective, area, truth[chosen], ordinary, skill, reasons=recipe.reasons)
 
 
 def _judge(kind: str, outputs: Tensor, labels: Tensor) -> tuple[Tensor, float]:

@@ -5,10 +5,13 @@ from statistics import fmean
 
 import torch
 from sklearn.metrics import average_precision_score
-from torch import Tensor
+from torch import Tensor, nn
 
-from benchmarks.harness.task import Task
+from benchmarks.harness.task import Reason, Task
+from captum_cgs import Explanation
 from captum_cgs.metrics import aup, aur, discreteness
+
+PERIOD_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, order=True)
@@ -41,6 +44,31 @@ def top_cells(scores: Tensor, counts: Tensor | int) -> Tensor:
 def f1_at_true_size(scores: Tensor, truth: Tensor) -> float:
     """By the signed scores or by their sizes, whichever does better."""
     return max(f1(top_cells(each, truth.sum((1, 2))), truth) for each in (scores, scores.abs()))
+
+
+def f1_when_smoothed(scores: Tensor, truth: Tensor) -> float:
+    """At the true size and the best of several smoothings, since the scores of a rhythm swing with it."""
+    widths = [1, 5, 2 * (scores.shape[2] // 32) + 1, 2 * (scores.shape[2] // 8) + 1]
+    return max(
+        f1_at_true_size(nn.functional.avg_pool1d(each.float(), width, 1, width // 2, count_include_pad=False), truth)
+        for each in (scores, scores.abs())
+        for width in widths
+    )
+
+
+def is_near(period: float, true_period: float) -> bool:
+    return abs(period / true_period - 1) < PERIOD_TOLERANCE
+
+
+def names_aspects(why: Explanation, reasons: tuple[Reason, ...]) -> bool:
+    """Whether the leading strips, one for each reason, have the reasons' aspects."""
+    return sorted(strip.aspect for strip in why.strips[: len(reasons)]) == sorted(each.aspect for each in reasons)
+
+
+def names_periods(why: Explanation, reasons: tuple[Reason, ...]) -> bool:
+    """Whether each reason's period is that of one of the leading strips."""
+    leading = why.strips[: len(reasons)]
+    return all(any(is_near(strip.period, each.period) for strip in leading) for each in reasons if each.period)
 
 
 def ranking(scores: Tensor, truth: Tensor) -> Ranking:

@@ -3,9 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class Reason(NamedTuple):
+    """What about the true cells matters."""
+
+    aspect: str
+    period: float | None = None  # in steps
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,7 @@ class Task:
     skill: float = math.nan  # the model's on test data: accuracy, ROC AUC or R squared
     strip_length: tuple[int, int] | None = None  # this and the next: settings of the paper's algorithm
     genetic: dict[str, float] = field(default_factory=dict)
+    reasons: tuple[Reason, ...] = ()
 
     @property
     def cells(self) -> int:
