@@ -9,8 +9,8 @@ from lightning.pytorch.callbacks import BasePredictionWriter
 from torch import nn
 
 from captum_cgs import Explanation
+from captum_cgs._inputs.modules import module_behind
 from captum_cgs._model.errors import UnfitModelError
-from captum_cgs._model.state import module_behind
 from captum_cgs._runs import Explainer, Samples
 from captum_cgs._runs.identity import describe_run
 from captum_cgs.storage._folder import Folder

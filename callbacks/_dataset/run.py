@@ -11,8 +11,8 @@ from lightning.pytorch import Trainer
 from captum_cgs import Output
 from captum_cgs._inputs.batch import Baselines
 from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._inputs.modules import module_behind
 from captum_cgs._model.randomness import RandomState, kept_random_state
-from captum_cgs._model.state import module_behind
 from captum_cgs._runs import Explainer, Key, Reader
 from captum_cgs.search import Search
 

@@ -1,24 +1,28 @@
-"""Read NumPy arrays and pandas frames as tensors."""
+"""Read the arrays and frames of one call as the tensors that its model takes."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from torch import Tensor
 
+from captum_cgs._inputs.background import Background
+from captum_cgs._inputs.frames import frames_in, from_array, stacked
 from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._inputs.modules import module_behind, modules_named_by
+
+_VISIBLE_ROUNDING = 0.02  # of the step from one value to the next
 
 
 class ArrayReader:
     """Turns the arguments of one call into tensors, and leaves anything else as it is.
 
-    A frame is one sample, with a row for each step. Those given beside it are matched to its columns by name.
+    Frames given beside a frame are matched to its columns by name. The tensors follow the model's weights.
     """
 
     def __init__(self, inputs: object, time_dim: TimeDim, model: object) -> None:
-        weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
-        # What float64, NumPy's default, becomes.
-        self.floats = next((each.dtype for each in weights if each.is_floating_point()), torch.get_default_dtype())
-        frames = _frames(inputs)
+        frames = frames_in(inputs)
         if frames and time_dim not in (None, 1, -2, 2, -1):
             raise ValueError(
                 f"time_dim is {time_dim}, but inputs is a DataFrame. Expected 1 if the model takes "
@@ -26,45 +30,44 @@ class ArrayReader:
             )
         self.time_dim = (time_dim or 1) if frames else time_dim
         self.columns = list(frames[0].columns) if frames else None
-        counts_steps = all(list(frame.index) == list(range(len(frame))) for frame in frames)
+        counts_steps = all(frame.index.equals(pd.RangeIndex(len(frame))) for frame in frames)
         self.times = None if counts_steps else [frame.index for frame in frames]
+
+        weights = (weight for module in modules_named_by(model, depth=1) for weight in module.parameters())
+        self._weight = next((weight for weight in weights if weight.is_floating_point()), None)
+        self._is_wrapped = module_behind(model) is None
 
     def tensors(self, name: str, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(self.tensors(name, each) for each in value)
-        if self.columns is not None and (frames := _frames(value, one_row=name != "inputs")):
-            value = self._stacked(name, frames)
+        if self.columns is not None:
+            if isinstance(value, Background) and value.frames:
+                return Background(self.tensors(name, value.frames), len(value.rows), value.seed)
+            if frames := frames_in(value, one_row=name != "inputs"):
+                value = stacked(name, frames, self.columns)
+                value = value if self.time_dim in (1, -2) else value.swapaxes(1, 2)
         if not isinstance(value, np.ndarray):
             return value
-        if value.dtype.kind not in "biuf":
-            raise TypeError(f"{name} is an array of dtype {value.dtype}; expected real numbers.")
-        if np.ma.is_masked(value):
-            raise TypeError(f"{name} is a masked array, whose hidden values would be read; pass {name}.filled(np.nan).")
-        tensor = torch.from_numpy(np.array(value, value.dtype.newbyteorder("="), order="C"))
-        return tensor.to(self.floats) if tensor.dtype == torch.float64 else tensor
+        tensor = from_array(name, value)
+        if tensor.dtype == torch.float64:  # NumPy's default, which few models take
+            tensor = tensor.to(self._float_type(name, tensor))
+        if name != "inputs":  # the other arguments follow the inputs
+            return tensor
+        return tensor.to(torch.get_default_device() if self._weight is None else self._weight.device)
 
-    def _stacked(self, name: str, frames: list[Any]) -> Any:
-        if len(lengths := {len(frame) for frame in frames}) > 1:
-            raise ValueError(f"{name} holds frames of {sorted(lengths)} rows; explain each length in its own call.")
-        tables = []
-        for frame in frames:
-            if list(frame.columns) != self.columns:
-                if set(frame.columns) != set(self.columns or ()):
-                    raise ValueError(f"{name} has the columns {list(frame.columns)}; expected {self.columns}.")
-                frame = frame[self.columns]
-            for column, dtype in frame.dtypes.items():
-                if dtype.kind not in "biuf":
-                    raise TypeError(
-                        f"{name} has the column {column!r} of dtype {dtype}; expected numbers. Encode it or drop it; "
-                        f"if it holds the times, pass frame.set_index({column!r})."
-                    )
-            tables.append(frame.to_numpy(bool) if name == "maskable" else frame.to_numpy(float, na_value=np.nan))
-        return np.stack(tables) if self.time_dim in (1, -2) else np.stack(tables).swapaxes(1, 2)
+    def _float_type(self, name: str, values: Tensor) -> torch.dtype:
+        usual = torch.get_default_dtype()
+        if self._weight is None:
+            return values.dtype if name != "inputs" or _rounding_shows(values, usual) else usual
+        # A function around a module may scale its inputs before it narrows them.
+        return torch.promote_types(self._weight.dtype, usual) if self._is_wrapped else self._weight.dtype
 
 
-def _frames(value: Any, one_row: bool = False) -> list[Any]:
-    """The frames in a frame or a list of them. A Series is one column, or with `one_row` a value for each column."""
-    items = value if isinstance(value, list) else [value]
-    if not all(hasattr(item, "iloc") for item in items):  # pandas need not be installed
-        return []
-    return [item if item.ndim == 2 else item.to_frame().T if one_row else item.to_frame() for item in items]
+def _rounding_shows(values: Tensor, dtype: torch.dtype) -> bool:
+    """Whether it would change the steps between neighbouring cells, as it does those of large meter readings."""
+    errors = values.to(dtype).double() - values
+    for axis in range(values.ndim):
+        steps, changes = (each.diff(dim=axis).abs().nansum(axis) for each in (values, errors))
+        if values.shape[axis] > 2 and (changes > _VISIBLE_ROUNDING * steps).any():
+            return True
+    return False

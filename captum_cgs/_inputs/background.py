@@ -1,14 +1,18 @@
 """Ordinary samples as the baseline."""
 
+from typing import Any
+
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from captum_cgs._inputs import checks
+from captum_cgs._inputs.draws import representative_rows
+from captum_cgs._inputs.frames import frames_in, from_array, stacked
 from captum_cgs._inputs.layout import Part
 
 MAX_DRAWS = 256
-_CANDIDATES = 512
-_COMPARED_CELLS = 4096
 
 
 # A float, because Captum's NoiseTunnel and sensitivity_max pass on no baseline but a number or a tensor.
@@ -18,8 +22,9 @@ class Background(float):
     Masked cells take their values from a few of the samples, the draws, and every number is a mean over those.
 
     Args:
-        data: A batch of samples shaped like the inputs, or a tuple of batches for tuple inputs.
-        draws: How many of them to use. They are spread over the kinds of sample in `data`.
+        data: A batch of samples shaped like the inputs, as a tensor or an array, or a tuple of batches for tuple
+            inputs. Where the inputs are DataFrames, a list of frames, which are matched to their columns by name.
+        draws: How many of them to use. They are chosen so that their mean lies near that of `data`.
         seed: Another seed picks other draws.
 
     >>> Background(torch.randn(100, 3, 40), draws=8)
@@ -29,20 +34,28 @@ class Background(float):
     data: tuple[Tensor, ...]
     rows: tuple[int, ...]  # the draws, as indices into `data`
     seed: int
+    frames: list[pd.DataFrame]  # if it was given those. Only the inputs tell how to lay them out
 
-    def __new__(cls, data: Tensor | tuple[Tensor, ...], draws: int = 16, seed: int = 0) -> "Background":
+    def __new__(cls, data: Any, draws: int = 16, seed: int = 0) -> "Background":
         self = super().__new__(cls, "nan")
-        self.data = checks.batches("data", data)
+        self.frames = frames_in(data)
+        if self.frames:
+            data = stacked("data", self.frames, list(self.frames[0].columns))
+        elif isinstance(data, list):
+            raise TypeError("data is a list, and not of DataFrames; expected one batch. Stack its samples.")
+        batches = data if isinstance(data, tuple) else (data,)
+        tensors = tuple(from_array("data", each) if isinstance(each, np.ndarray) else each for each in batches)
+        self.data = checks.batches("data", tensors)
         self.seed = checks.whole_number("seed", seed, 0)
-        self.rows = _representative_rows(self.data, checks.whole_number("draws", draws, most=MAX_DRAWS), seed)
+        self.rows = representative_rows(self.data, checks.whole_number("draws", draws, most=MAX_DRAWS), seed)
         return self
 
     def redrawn(self, seed: int) -> "Background":
         """The same data, with the draws of another seed."""
-        return Background(self.data, len(self.rows), seed)
+        return Background(self.frames or self.data, len(self.rows), seed)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Background, (self.data, len(self.rows), self.seed)
+        return Background, (self.frames or self.data, len(self.rows), self.seed)
 
     def __repr__(self) -> str:
         return f"Background({len(self.rows)} draws of {len(self.data[0])} samples)"
@@ -60,18 +73,3 @@ def calm_composite(draws: Tensor, part: Part) -> Tensor:
         is_whole, grid.gather(0, nearest[None, len(nearest) // 2]), values.gather(0, nearest).nanmean(0).to(grid.dtype)
     )
     return part.from_cells(calm.flatten(1))
-
-
-def _representative_rows(data: tuple[Tensor, ...], count: int, seed: int) -> tuple[int, ...]:
-    """Cut the samples into `count` strata along their main direction, and draw one from each."""
-    if len(data[0]) <= count:
-        return tuple(range(len(data[0])))
-    generator = torch.Generator().manual_seed(seed)
-    candidates = torch.randperm(len(data[0]), generator=generator)[:_CANDIDATES]
-    stride = 1 + sum(tensor[0].numel() for tensor in data) // _COMPARED_CELLS
-    values = torch.cat([tensor.reshape(len(tensor), -1)[:, ::stride][candidates].cpu().double() for tensor in data], 1)
-    values = (values - values.nanmean(0)).nan_to_num(0, 0, 0)
-    values /= values.std(0).clamp(min=1e-300)
-    along = torch.linalg.eigh(values @ values.T).eigenvectors[:, -1]
-    strata = along.argsort().tensor_split(count)
-    return tuple(sorted(int(candidates[stratum.min()]) for stratum in strata))

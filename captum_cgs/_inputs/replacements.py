@@ -76,6 +76,11 @@ def _drawn_rows(given: Sequence[object]) -> tuple[int, ...]:
 
 
 def _draws(background: Background, rows: tuple[int, ...], place: int, inputs: Sequence[Tensor]) -> Tensor:
+    if background.frames:
+        raise TypeError(
+            "baselines is a Background of DataFrames, but inputs has no columns to match them to. "
+            "Pass frames to explain, or give the Background an array that is laid out like the inputs."
+        )
     if len(background.data) not in (1, len(inputs)):
         raise ValueError(
             f"baselines is a Background of {len(background.data)} tensors, for {len(inputs)} input tensor(s). "

@@ -1,14 +1,13 @@
 """Run the user's model as in evaluation, and leave it as it was."""
 
-import gc
-import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 import torch
 from torch import Tensor, nn
+
+from captum_cgs._inputs.modules import module_behind, modules_named_by
 
 # Larger weights are not copied. Few layers write to a weight in a call, and a copy would double a large model's memory.
 _MOST_COPIED_WEIGHTS = 2**24
@@ -83,7 +82,7 @@ class EvalMode:
             self._hold(owner)
             yield
             return
-        for module in _modules_named_by(function):  # a call of a method, such as model.predict, fires no hook
+        for module in modules_named_by(function):  # a call of a method, such as model.predict, fires no hook
             self._hold(module)
         thread, called = threading.get_ident(), set[int]()
 
@@ -96,29 +95,6 @@ class EvalMode:
 
         with nn.modules.module.register_module_forward_pre_hook(on_call):
             yield
-
-
-def module_behind(function: object) -> nn.Module | None:
-    """The module that `function` is, or is a method of."""
-    owner = getattr(function, "__self__", function)
-    return owner if isinstance(owner, nn.Module) else None
-
-
-def _modules_named_by(value: object, depth: int = 3) -> list[nn.Module]:
-    """The modules that a function refers to, directly or through its helpers and objects."""
-    if (module := module_behind(value)) is not None:
-        return [module]
-    if depth == 0 or inspect.ismodule(value):
-        return []
-    if isinstance(value, partial):
-        parts = [value.func, *value.args, *value.keywords.values()]
-    elif inspect.isfunction(value):
-        parts = [value.__globals__.get(name) for name in value.__code__.co_names] + list(value.__defaults__ or ())
-        parts += gc.get_referents(*(value.__closure__ or ()))  # the contents of the cells that have any
-    else:
-        attributes = getattr(getattr(value, "__self__", value), "__dict__", {})
-        parts = [part for part in attributes.values() if isinstance(part, nn.Module)]
-    return [module for part in parts for module in _modules_named_by(part, depth - 1)]
 
 
 def _is_plain(tensor: Tensor) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from captum_cgs._inputs.draws import representative_rows
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._runs.samples import Samples
 from captum_cgs.baselines import Background
@@ -13,8 +14,9 @@ from captum_cgs.baselines import Background
 _POOL_PER_DRAW, _POOL_CELLS = 8, 2**22
 _FEWEST = 4  # fewer samples say nothing of what is ordinary
 
-# For each input tensor, (features, steps) in float64 on the CPU, with NaN for padding and missing values.
+# For each input tensor, (features, steps) in float64 on the CPU.
 _Donor = list[Tensor]
+_PADDING = torch.inf  # not NaN: a missing value stays missing, as that may be what a model reads
 
 
 @dataclass
@@ -47,7 +49,9 @@ class Donors:
         longest = max((pool[key] for key in sorted(pool)), key=_cells)
         keys = self._lowest(pool, _cells(longest))
         grids = [_stacked([pool[key][place] for key in keys], *grid.shape) for place, grid in enumerate(longest)]
-        return replace(self, pool={keys[row]: pool[keys[row]] for row in _herded(grids, self.draws)})
+        return replace(
+            self, pool={keys[row]: pool[keys[row]] for row in representative_rows(grids, self.draws, seed=0)}
+        )
 
     def background(self, layout: Layout) -> Background | None:
         """The pool, cut or filled to the length of `layout`."""
@@ -67,7 +71,7 @@ def _donor(samples: Samples, row: int) -> _Donor:
     batch, grids = samples.batch, []
     for part, inputs, maskable in zip(batch.layout.parts, batch.inputs, batch.maskable, strict=True):
         values = inputs[row, None].cpu().double()
-        grids.append(part.to_grid(values.where(maskable[row].cpu() & values.isfinite(), torch.nan))[0])
+        grids.append(part.to_grid(values.where(maskable[row].cpu(), _PADDING))[0])
     return grids
 
 
@@ -76,24 +80,12 @@ def _cells(donor: _Donor) -> int:
 
 
 def _stacked(grids: Sequence[Tensor], features: int, steps: int) -> Tensor:
-    """(donors, features, steps). A gap gets the feature's median, which is valid for category codes too."""
+    """(donors, features, steps). Padding gets the feature's median, which is valid for category codes too."""
     if others := {len(grid) for grid in grids} - {features}:
         raise ValueError(
             f"Some batches have {features} features and some {min(others)}, so their samples cannot be each other's "
             "baseline. Set baselines, for example to 0."
         )
-    values = torch.stack([torch.nn.functional.pad(grid, (0, steps - grid.shape[1]), value=torch.nan) for grid in grids])
-    medians = values.transpose(0, 1).flatten(1).nanmedian(1, keepdim=True).values
-    return torch.where(values.isnan(), medians.nan_to_num(0), values)
-
-
-def _herded(grids: Sequence[Tensor], count: int) -> list[int]:
-    """Kernel herding: each row in turn brings the chosen rows' mean nearest to that of all."""
-    centred = [grid - grid.mean(0) for grid in grids]
-    values = torch.cat([(grid / grid.std((0, 2), keepdim=True).clamp(min=1e-12)).flatten(1) for grid in centred], 1)
-    products, rows = values @ values.T, list[int]()
-    for _ in range(min(count, len(values))):
-        growth = products.diagonal() + 2 * products[rows].sum(0)  # of the squared length of the chosen rows' sum
-        growth[rows] = torch.inf
-        rows.append(int(growth.argmin()))
-    return sorted(rows)
+    values = torch.stack([torch.nn.functional.pad(grid, (0, steps - grid.shape[1]), value=_PADDING) for grid in grids])
+    medians = values.where(values.isfinite(), torch.nan).transpose(0, 1).flatten(1).nanmedian(1, keepdim=True).values
+    return torch.where(values.isinf(), medians.nan_to_num(0), values)

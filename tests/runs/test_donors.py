@@ -59,3 +59,10 @@ def test_a_few_donors_are_near_the_mean():
 def test_too_few_samples_are_no_background():
     samples = read(planted.series(2))
     assert chosen([samples]).background(samples.batch.layout) is None
+
+
+def test_missing_values_are_donated_and_padding_is_not():
+    x = planted.series(8)
+    x[:4, 1, 10:20] = torch.nan
+    (data,) = chosen([read(x, maskable=torch.arange(40) < 15)]).background(read(x).batch.layout).data
+    assert data.isnan().sum() == data[:, 1, 10:15].isnan().sum() == 4 * 5

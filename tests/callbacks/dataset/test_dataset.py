@@ -271,3 +271,15 @@ def test_bad_loaders(tmp_path, loader, message):
 def test_it_has_a_progress_bar(tmp_path, capsys):
     run(tmp_path, max_evals=5, enable_progress_bar=True)
     assert "3/3" in capsys.readouterr().out
+
+
+def test_missing_values_that_decide_the_class_are_the_evidence(tmp_path):
+    x, labels = planted.series(8), torch.arange(8) % 2
+    x[labels == 0, 1, 10:20] = torch.nan
+
+    def measured(x):
+        count = x[:, 1, 10:20].isfinite().sum(1) - 5.0
+        return torch.stack([-count, count], 1)
+
+    for why in run(tmp_path, measured, DataLoader(TensorDataset(x, labels), 8), baselines=None, max_evals=None)[:2]:
+        assert why.mask.equal(planted.truth()[0])
