@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 import torch
@@ -15,9 +15,10 @@ from torch import Tensor
 
 from captum_cgs._inputs.batch import Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
+from captum_cgs._inputs.times import Stamps, Times
 from captum_cgs._objectives.output import Output
 from captum_cgs._results import table, wording
-from captum_cgs._results.formatting import coarsened
+from captum_cgs._results.formatting import continued
 from captum_cgs._results.strip import Strip
 
 
@@ -53,8 +54,8 @@ class Explanation:
         draws: With a `Background`, the rows of its data that were used. Every output and number that involves
             the baseline is then a mean over them, and `baselines` is their mean.
         output: The kind of output that the model gives. None if it was read from a shard of version 1.
-        times: For each input tensor, None or a 1-D NumPy array with a stamp for each step: datetime64 (by
-            the local clock, without a zone), timedelta64, integers, floats or text. Empty if none has any.
+        times: For each input tensor, None or a stamp for each step: a NumPy array of datetime64, timedelta64, numbers
+            or text, or pandas' index of zoned dates or of periods. Empty if none has any.
         units: One for each feature, "" where it has none. Empty if none has any.
         output_name, output_unit: What the model predicts, and in which unit; "" if they were not given.
         repeats: How many further searches stand behind each strip's `recurrence`.
@@ -93,7 +94,7 @@ class Explanation:
     baseline: str = "given"
     draws: tuple[int, ...] = ()
     output: Output | None = None
-    times: tuple[NDArray[Any] | None, ...] = ()
+    times: Times = ()
     units: tuple[str, ...] = ()
     output_name: str = ""
     output_unit: str = ""
@@ -180,7 +181,7 @@ class Explanation:
             return None
         return self.output.logits(outputs[None])[0].double().softmax(-1)
 
-    def times_of(self, feature: int) -> NDArray[Any] | None:
+    def times_of(self, feature: int) -> Stamps | None:
         return self.times[self.layout.part_of_feature[feature]] if self.times else None
 
     def unit_of(self, feature: int) -> str:
@@ -195,14 +196,10 @@ class Explanation:
         return None
 
     @cached_property
-    def forecast_times(self) -> NDArray[Any] | None:
+    def forecast_times(self) -> Stamps | None:
         """The times of the forecast's steps, where those of its history are evenly spaced."""
         times = None if self.forecast_feature is None else self.times_of(self.forecast_feature)
-        if times is None or times.dtype.kind == "U" or len(times) < 2:
-            return None
-        gaps = np.diff(times := coarsened(times))  # months are even only when counted as months
-        is_even = gaps[0].astype(float) > 0 and np.allclose(gaps / gaps[0], 1)
-        return times[-1] + gaps[0] * np.arange(1, self.prediction.numel() + 1) if is_even else None
+        return None if times is None else continued(times, self.prediction.numel())
 
     @cached_property
     def has_contributions(self) -> bool:

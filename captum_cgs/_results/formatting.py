@@ -4,7 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from captum_cgs._inputs.times import Stamps, instants, is_in_months
 
 _DURATIONS = {"D": "days", "h": "h", "m": "min", "s": "s", "ms": "ms", "us": "µs", "ns": "ns"}
 
@@ -44,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 def coarsened(times: NDArray[Any]) -> NDArray[Any]:
     """Dates or durations in the largest unit that loses nothing. Other stamps stay as they are."""
     kind = times.dtype.kind
-    if kind not in "Mm":
+    if kind not in "Mm" or is_in_months(times):
         return times
     codes = ["M", "D", "m", "s", "ms", "us", "ns"] if kind == "M" else list(_DURATIONS)
     candidates = (times.astype(f"{kind}8[{code}]") for code in codes)
@@ -55,19 +58,55 @@ def whole_unit(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.timedelta
     """The largest unit that divides them all, and its name."""
     unit = np.array(1, coarsened(durations).dtype)
     code, _ = np.datetime_data(unit.dtype)
-    return unit, _DURATIONS.get(code, code)
+    return unit, (_DURATIONS | {"Y": "years", "M": "months"}).get(code, code)
 
 
-def stamps(times: NDArray[Any], steps: list[int]) -> list[str]:
+def stamps(times: Stamps, steps: list[int]) -> list[str]:
     """The times at `steps`, no finer than the series needs. A date is not said twice in a row."""
+    if isinstance(times, pd.DatetimeIndex):
+        return _zoned_stamps(times, steps)
     if times.dtype.kind == "m":
         unit, name = whole_unit(times)
-        return [f"{times[step] / unit:.0f} {name}" for step in steps]
+        return ["unknown" if np.isnat(times[step]) else f"{times[step] / unit:.0f} {name}" for step in steps]
     if times.dtype.kind == "f":
         whole_digits = len(f"{np.abs(times[steps]).max():.0f}")
         digits = max(min(np.finfo(times.dtype).precision, 12), whole_digits)
-        return [f"{times[step]:.{digits}g}" for step in steps]
+        return ["unknown" if np.isnan(times[step]) else f"{times[step]:.{digits}g}" for step in steps]
     if times.dtype.kind != "M":
         return [str(times[step]) for step in steps]
     first, *later = ("unknown" if np.isnat(time) else str(time).replace("T", " ") for time in coarsened(times)[steps])
     return [first, *(text.removeprefix(first.split()[0] + " ") for text in later)]
+
+
+def _zoned_stamps(times: pd.DatetimeIndex, steps: list[int]) -> list[str]:
+    """By the local clock. The zone is named at the end, and wherever the clocks change before the next."""
+    clock = coarsened(times.tz_localize(None).to_numpy())
+    texts = stamps(clock, steps)
+    if np.datetime_data(clock.dtype)[0] in ("M", "D"):
+        return texts
+    zones = ["" if time is pd.NaT else time.tzname() or time.strftime("%z") for time in times[steps]]
+    following = [*zones[1:], None]
+    return [f"{text} {zone * (zone != then)}".strip() for text, zone, then in zip(texts, zones, following, strict=True)]
+
+
+def continued(times: Stamps, count: int) -> Stamps | None:
+    """The next `count` stamps, if these are evenly spaced in time or on the calendar."""
+    if len(times) < 2 or times.dtype.kind == "U" or pd.isna(times).any():
+        return None
+    if isinstance(times, pd.PeriodIndex):
+        ordinals = continued(times.asi8, count)
+        return None if ordinals is None else pd.PeriodIndex.from_ordinals(ordinals, freq=times.freq)
+    if isinstance(times, pd.DatetimeIndex):
+        clock = times.tz_localize(None).to_numpy()
+        if (clock[1] - clock[0]) >= np.timedelta64(1, "D") and (days := continued(clock, count)) is not None:
+            return pd.DatetimeIndex(days).tz_localize(times.tz, np.ones(count, bool), nonexistent="shift_forward")
+        later = continued(instants(times), count)
+        return None if later is None else pd.DatetimeIndex(later, tz="UTC").tz_convert(times.tz)
+    gaps = np.diff(times := coarsened(times))  # months are even only when counted as months
+    if gaps[0].astype(float) <= 0:
+        return None
+    if np.allclose(gaps / gaps[0], 1):
+        return times[-1] + gaps[0] * np.arange(1, count + 1)
+    if times.dtype.kind == "M" and len(times) > 2 and (frequency := pd.infer_freq(pd.DatetimeIndex(times))):
+        return pd.date_range(times[-1], periods=count + 1, freq=frequency)[1:].to_numpy()  # such as business days
+    return None

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -17,6 +18,8 @@ def fingerprint(values: Iterable[object]) -> str:
     for value in values:
         if isinstance(value, np.ndarray):  # whose repr leaves values out
             value = value.tolist()
+        elif isinstance(value, pd.DatetimeIndex | pd.PeriodIndex):
+            value = str(value.dtype), value.asi8.tolist()
         if isinstance(value, Tensor):
             value = value.dequantize() if value.is_quantized else value.to_dense()
             digest.update(f"{value.dtype}{tuple(value.shape)}".encode())

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from captum_cgs._inputs.times import instants, is_in_months, zone_of
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.formatting import stamps, whole_unit
 from captum_cgs._results.strip import Strip
@@ -25,9 +26,10 @@ class TimeAxis:
         steps = {number: part.steps for number, part in enumerate(why.layout.parts) if part.steps > 1}
         times = [each for number, each in enumerate(why.times) if number in steps and each is not None]
         self.name, places = "step", [np.arange(count, dtype=float) for count in steps.values()]
+        self._zone = next(filter(None, map(zone_of, times)), None)
         self._labels = None  # times that cannot be placed, such as text, still name their steps
         if times and len(times) == len(steps):
-            if placed := _placed(times):
+            if placed := _placed(list(map(instants, times))):
                 self.name, places = placed
             elif all(np.array_equal(times[0], each) for each in times):
                 self.name, self._labels = "time", times[0]
@@ -53,8 +55,8 @@ class TimeAxis:
         ax.tick_params(axis="x", labelsize=9)
         ax.xaxis.get_offset_text().set_fontsize(9)
         if self.name == "date":
-            locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-            formatter = dates.ConciseDateFormatter(locator, formats=_DATE_FORMATS)
+            locator = dates.AutoDateLocator(self._zone, minticks=3, maxticks=7)
+            formatter = dates.ConciseDateFormatter(locator, self._zone, formats=_DATE_FORMATS)
             ax.xaxis.set(major_locator=locator, major_formatter=formatter)
         elif self._labels is not None:
             ax.xaxis.set(major_locator=MaxNLocator(4, integer=True), major_formatter=self._label)
@@ -75,7 +77,7 @@ def _placed(times: list[NDArray[Any]]) -> tuple[str, list[Series]] | None:
     kinds = {each.dtype.kind for each in times}
     if kinds == {"M"}:
         name, places = "date", [dates.date2num(each) for each in times]
-    elif kinds == {"m"}:
+    elif kinds == {"m"} and len(set(map(is_in_months, times))) == 1:
         unit, unit_name = whole_unit(np.concatenate(times))
         name, places = f"time ({unit_name})", [each / unit for each in times]
     elif kinds <= set("iuf"):

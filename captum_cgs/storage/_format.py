@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 from torch import Tensor
@@ -11,12 +12,14 @@ from torch import Tensor
 from captum_cgs._inputs.batch import as_tuple, mask_dtype
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.tensor_bytes import tensor_bytes
+from captum_cgs._inputs.times import Stamps, instants
 from captum_cgs._objectives.output import Output
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.strip import Strip
 
 _INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
 _TENSOR = pa.struct({"dtype": _TEXT, "shape": pa.list_(_INT), "data": pa.large_binary()})
+_STAMPS = pa.struct([*_TENSOR, ("zone", _TEXT), ("frequency", _TEXT)])
 _STRIP = pa.struct(
     {
         "feature": _INT,
@@ -55,7 +58,7 @@ _FIELDS = {
     "baseline": _TEXT,
     "draws": pa.list_(_INT),
     "time_dims": pa.list_(_INT),
-    "times": pa.list_(_TENSOR),
+    "times": pa.list_(_STAMPS),
     "feature_names": pa.list_(_TEXT),
     "units": pa.list_(_TEXT),
     "class_names": pa.list_(_TEXT),
@@ -113,6 +116,10 @@ def _packed(value: Any) -> Any:
         return {"dtype": str(value.dtype).removeprefix("torch."), "shape": value.shape, "data": tensor_bytes(value)}
     if isinstance(value, np.ndarray):
         return {"dtype": value.dtype.str, "shape": value.shape, "data": value.tobytes()}
+    if isinstance(value, pd.DatetimeIndex):
+        return _packed(instants(value)) | {"zone": pa.array(value[:1]).type.tz}
+    if isinstance(value, pd.PeriodIndex):
+        return _packed(instants(value)) | {"frequency": value.freqstr}
     if isinstance(value, Strip | Output):
         return {name: _packed(field) for name, field in vars(value).items()}
     return value
@@ -126,5 +133,12 @@ def _unpacked(name: str, value: Any) -> Any:
     if "data" not in value:
         return (Output if name == "output" else Strip)(**{key: _unpacked(key, each) for key, each in value.items()})
     if name in ("times", "part"):
-        return np.frombuffer(bytearray(value["data"]), value["dtype"]).reshape(value["shape"])
+        return _array(**value)
     return torch.frombuffer(bytearray(value["data"]), dtype=getattr(torch, value["dtype"])).view(value["shape"])
+
+
+def _array(dtype: str, shape: list[int], data: bytes, zone: str | None = None, frequency: str | None = None) -> Stamps:
+    array = np.frombuffer(bytearray(data), dtype).reshape(shape)
+    if zone:
+        return pd.DatetimeIndex(array, tz="UTC").tz_convert(zone)
+    return pd.DatetimeIndex(array).to_period(frequency) if frequency else array

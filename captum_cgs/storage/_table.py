@@ -6,12 +6,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from captum_cgs._inputs.times import Times, checked_times
+from captum_cgs._inputs.times import Stamps, Times, checked_times, has_rows, is_in_months
 from captum_cgs._results.explanation import Explanation, numbered
 from captum_cgs.storage._files import Location
 
@@ -46,7 +47,7 @@ def strip_table(explanations: Iterable[Explanation], times: Any = None) -> pa.Ta
         by_part = _stamps_by_part(times, sample, why)
         for place, strip in enumerate(why.strips + why.against):
             stamps = by_part[why.layout.part_of_feature[strip.feature]]
-            start, end = (None if stamps is None else stamps[step] for step in (strip.start, strip.stop - 1))
+            start, end = _stamp(stamps, strip.start), _stamp(stamps, strip.stop - 1)
             rows.append(
                 vars(strip)
                 | {"sample": sample, "label": why.label, "target": why.target, "doubts": " ".join(why.doubts) or None}
@@ -71,6 +72,15 @@ def export_strips(explanations: Iterable[Explanation], path: str | PathLike[str]
         columns = [_inert(column) if column.type == pa.string() else column for column in table.columns]
         pyarrow.csv.write_csv(pa.table(columns, schema=table.schema), content)
     file.write(content.getvalue().to_pybytes())
+
+
+def _stamp(stamps: Stamps | None, step: int) -> Any:
+    """In a type that Arrow has."""
+    if stamps is None or pd.isna(stamp := stamps[step]):
+        return None
+    return (
+        stamp.start_time.to_numpy() if isinstance(stamp, pd.Period) else str(stamp) if is_in_months(stamps) else stamp
+    )
 
 
 def _column(values: list[Any], kind: pa.DataType | None) -> pa.Array:
@@ -99,9 +109,8 @@ def _stamps_by_part(times: Any, sample: int, why: Explanation) -> Times:
 
 def _row_of(times: Any, sample: int) -> Any:
     """The sample's own stamps, if there is a row for each sample."""
-    rows = getattr(times, "iloc", times)  # pandas would look up labels
-    if times is None or not len(times) or not np.ndim(rows[0]):
+    if not has_rows(times):
         return times
     if sample >= len(times):
         raise ValueError(f"times has {len(times)} rows, so none for sample {sample}; expected one for each sample.")
-    return rows[sample]
+    return getattr(times, "iloc", times)[sample]  # pandas would look up labels

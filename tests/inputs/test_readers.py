@@ -1,6 +1,7 @@
 """Arrays, frames, times, units and names, as `explain` takes them."""
 
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs.baselines import Background
 
 NAMES = ["pulse", "lactate", "pressure"]
 
@@ -37,8 +39,8 @@ def test_an_array_reaches_the_model_in_the_dtype_of_its_weights(dtype):
 @pytest.mark.parametrize(("model", "time_dim"), [(planted.model, -1), (lambda x: planted.model(x.mT), None)])
 def test_a_frame_is_one_sample_with_its_names_and_times(model, time_dim):
     (why,) = explain(frame(tz="Asia/Tokyo"), model, time_dim, max_evals=None, units={"lactate": "mmol/L"})
-    assert why.describe(why.strips[0]).startswith("lactate was 1.")
-    assert "mmol/L against a baseline of 0 from 2025-03-01 10:00 to 19:00" in why.summary
+    assert (why.strips[0].name, why.unit_of(1)) == ("lactate", "mmol/L")
+    assert "2025-03-01 10:00 to 19:00 JST" in str(why)
 
 
 def test_frames_beside_the_inputs_are_matched_by_column():
@@ -62,16 +64,58 @@ def test_a_series_with_a_plain_index_is_one_feature_without_times():
     [
         (torch.arange(40) / 2, 0.5),
         (np.arange(80).reshape(2, 40), 41),
-        (pd.period_range("2025-01", periods=40, freq="M"), np.datetime64("2025-02-01")),
+        (pd.period_range("2025-01", periods=40, freq="M"), pd.Period("2025-02")),
         ([datetime.date(2025, 1, 1) + datetime.timedelta(day) for day in range(40)], np.datetime64("2025-01-02")),
         ([datetime.timedelta(hours=hour) for hour in range(40)], np.timedelta64(1, "h")),
+        (pd.array([0, 1, *[None] * 38], "Int64"), 1),
+        (pd.Index([None, *range(1, 40)], "Int64"), 1),
+        ([None, *range(1, 40)], 1),
+        (np.arange(40).astype("m8[M]"), np.timedelta64(1, "M")),
+        (np.arange(40).astype("m8[Y]"), np.timedelta64(1, "Y")),
+        (pd.CategoricalIndex(["day", "night"] * 20), "night"),
+        (pd.MultiIndex.from_product([["a", "b"], range(20)]), "('a', 1)"),
+        (pd.DataFrame(np.arange(80).reshape(2, 40)), 41),
+        (
+            [None, *(datetime.datetime(2025, 1, 1, 0, minute) for minute in range(1, 40))],
+            np.datetime64("2025-01-01T00:01"),
+        ),
+        (pd.DatetimeIndex([None, *frame(tz="UTC").index[1:]]), pd.Timestamp("2025-03-01 01:00Z")),
+        (frame(tz="UTC").index.to_series().astype("timestamp[s, tz=UTC][pyarrow]"), pd.Timestamp("2025-03-01 01:00Z")),
         (tuple(f"week {week}" for week in range(40)), "week 1"),
     ],
 )
 def test_times(times, expected):
     why = explain(times=times)[1]
     assert why.times[0][1] == expected
+    assert str(why)
     why.plot().draw_without_rendering()
+
+
+@pytest.mark.parametrize("index", [pd.Index([None, *range(1, 40)], "Int64"), pd.Index([None, *"x" * 39], "string")])
+def test_an_index_with_a_missing_stamp(index):
+    (why,) = explain(frame().set_axis(index))
+    assert why.times[0][2] == index[2]
+
+
+@pytest.mark.parametrize("time_dim", [1, -1])
+def test_a_background_of_frames_is_matched_by_column_and_one_of_arrays_by_place(time_dim):
+    data = planted.series(30, seed=1) * torch.tensor([[1], [2], [3]])
+    frames = [pd.DataFrame(sample.T.numpy(), columns=NAMES)[NAMES[::-1]] for sample in data]
+    data, model = (data, planted.model) if time_dim == -1 else (data.mT, lambda x: planted.model(x.mT))
+    backgrounds = Background(data), Background(data.double().numpy()), pickle.loads(pickle.dumps(Background(frames)))
+    expected, *others = (explain(frame(), model, time_dim, baselines=each, max_evals=200)[0] for each in backgrounds)
+    for why in others:
+        assert why.draws == expected.draws
+        torch.testing.assert_close(why.baselines, expected.baselines)
+
+
+def test_readings_that_float32_would_round_reach_a_function_whole():
+    readings = pd.DataFrame({"meter": 5e8 + 91.0 * np.arange(40), "temperature": np.linspace(5, 20, 40)})
+    (why,) = explain(readings, lambda x: x[:, 20, 0] - x[:, 19, 0], None)
+    assert why.prediction == 91
+    assert explain(readings[["temperature"]] + 273.15, lambda x: x[:, 20, 0], None)[0].inputs.dtype == torch.float32
+    layer = torch.nn.Linear(2, 1)
+    assert explain(readings, lambda x: layer(x)[:, 20], None)[0].inputs.dtype == torch.float32
 
 
 def test_large_float32_times_keep_their_digits_and_a_missing_unit_is_none():
@@ -119,6 +163,9 @@ def test_names_for_each_axis(names, expected):
         ({"inputs": [frame(), frame()[1:]]}, r"frames of \[39, 40\] rows"),
         ({"inputs": frame(), "baselines": frame()[["pulse"]]}, "baselines has the columns"),
         ({"inputs": frame(), "time_dim": 0}, "time_dim is 0, but inputs is a DataFrame"),
+        ({"baselines": Background([frame()] * 2)}, "Background of DataFrames, but inputs has no columns"),
+        ({"inputs": frame(), "baselines": Background([frame()[["pulse"]]])}, "baselines has the columns"),
+        ({"inputs": frame()[:9], "baselines": Background(frame())}, "a batch of samples shaped like the inputs"),
         ({"inputs": np.array([["a"]])}, "inputs is an array of dtype"),
     ],
 )

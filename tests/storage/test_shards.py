@@ -44,6 +44,10 @@ def check_round_trip(folder, why):
         assert type(ours) is type(theirs), field.name
         if "Tensor" in str(field.type):
             torch.testing.assert_close(ours, theirs, rtol=0, atol=0, equal_nan=True)
+        elif field.name == "times":
+            assert [None if each is None else list(map(str, each)) for each in ours] == [
+                None if each is None else list(map(str, each)) for each in theirs
+            ]
         else:
             np.testing.assert_equal(ours, theirs, field.name)
     assert str(loaded) == str(why)
@@ -66,6 +70,12 @@ def test_tuple_inputs_come_back(tmp_path, dtype):
     [
         np.datetime64("2026-01-01T00") + np.arange(40),
         np.arange(40).astype("m8[m]"),
+        np.arange(40).astype("m8[M]"),
+        pd.date_range("2025-10-26", periods=40, freq="5min", tz="Europe/Berlin"),
+        pd.date_range("2025-10-26", periods=40, freq="h", tz="dateutil/Europe/Berlin"),
+        pd.date_range("2025-10-26 00:00+05:30", periods=40, freq="h"),
+        pd.period_range("2025Q1", periods=40, freq="Q-MAR"),
+        pd.period_range("2025-01", periods=40, freq="M"),
         np.arange(80, dtype=np.float32)[::2],
         np.array([f"día {day}" for day in range(40)]),
     ],

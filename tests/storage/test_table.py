@@ -54,9 +54,11 @@ def test_the_table_has_a_row_for_each_strip_for_and_against(found):
         (HOURS, dt.datetime(2026, 1, 1, 10), dt.datetime(2026, 1, 1, 19)),
         (
             pd.Series(pd.date_range("2026-01-01", periods=40, tz="Asia/Tokyo"), index=range(100, 140)),
-            dt.datetime(2026, 1, 11),
-            dt.datetime(2026, 1, 20),
+            pd.Timestamp("2026-01-11", tz="Asia/Tokyo"),
+            pd.Timestamp("2026-01-20", tz="Asia/Tokyo"),
         ),
+        (pd.period_range("2026Q1", periods=40, freq="Q"), dt.datetime(2028, 7, 1), dt.datetime(2030, 10, 1)),
+        (np.arange(40).astype("m8[M]"), "10 months", "19 months"),
         ([f"day {i}" for i in range(40)], "day 10", "day 19"),
     ],
 )
