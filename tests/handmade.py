@@ -1,6 +1,7 @@
 """Explanations whose numbers are set by hand, so that what is said and drawn can be checked exactly."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -67,6 +68,43 @@ def patient(**fields):
         "rest": 0.25,
     }
     return explanation(inputs, [(2, 14, 23, 2.5), (1, 0, 24, 0.75)], [(0, 3, 5, -0.5)], **defaults | fields)
+
+
+def runner(**fields):
+    """Ten seconds of a watch, with a strip of every aspect but plain values."""
+    steps = np.arange(100)
+    parts = {
+        "rhythm": 1.9 * np.sin(2 * np.pi * steps[:91] / 9.1),
+        "level": np.full(100, -0.9),
+        "trend": np.linspace(-1, 1, 100),
+        "noise": 0.5 * (-1.0) ** steps[:20],
+        "break": -np.sin(2 * np.pi * steps[:10] / 20),
+    }
+    names = "gyroscope z", "accelerometer y", "pulse"
+    places = [(0, 8, 4.3, 9.1), (1, 0, 3.1, math.nan), (0, 0, 0.6, math.nan), (1, 70, 0.4, math.nan), (2, 40, -0.3, 20)]
+    inputs, strips = torch.zeros(3, 100, dtype=torch.float64), []
+    inputs[2] = torch.tensor(np.sin(2 * np.pi * steps / 20))
+    for (aspect, part), (feature, start, size, period) in zip(parts.items(), places, strict=True):
+        inputs[feature, start : start + len(part)] += torch.tensor(part)
+        where = feature, names[feature], start, start + len(part)
+        strips.append(Strip(*where, 1.0, size, aspect=aspect, period=period, part=part))
+    defaults = {
+        "times": (steps * np.timedelta64(100, "ms"),),
+        "class_names": ("Walking", "Running"),
+        "output": Output("logits", -1),
+        "prediction": torch.tensor([0.0, 6.0]),
+        "masked_prediction": torch.tensor([0.0, -0.8]),
+        "reference_prediction": torch.tensor([0.0, -2.5]),
+        "quantity": "log_odds",
+        "target": 1,
+        "value": 6.0,
+        "masked_value": -0.8,
+        "reference": -2.5,
+        "rest": 0.4,
+        "feature_totals": (5.0, 3.8, -0.3),
+    }
+    why = explanation(inputs, [], names=names, **defaults)
+    return replace(why, **{"strips": tuple(strips[:4]), "against": tuple(strips[4:])} | fields)
 
 
 def forecast(**fields):

@@ -9,15 +9,15 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
-    "demo": r"for +accelerometer . +steps.*report.html.*tensorboard --logdir",
-    "patient_risk": r"class dies is 9\d% as given.*Lactate was [89]\.\d+ mmol/L.*for +Pressure.*for +Age +88",
-    "high_forecast": r"forecast of load for 2025-07-15 1.*temperature was 3\d\.?\d? °C .* 2025-07-14 12:00 to 18:00",
-    "sensor_anomaly": r"bearing was 6\d\.?\d? °C .* from 2025-05-06 09:3[456] to 09:4[1-4]",
+    "demo": r"because of .*accelerometer.*report.html.*tensorboard --logdir",
+    "patient_risk": r"dies \(9\d%\), mainly because of high Lactate.*low Pressure.* [89]\.\d+ mmol/L.*Age .* 88 years",
+    "high_forecast": r"forecast of load .*high temperature from 2025-07-14 12:00 to 18:00.* 3\d\.?\d? °C",
+    "sensor_anomaly": r"high bearing from 2025-05-06 09:3[456] to 09:4[1-4].* 6\d\.?\d? °C",
     "leak": r"clean: .* holds \d?\d% .*leaky: validation accuracy (9\d|100)%.* holds ([789]\d|100)% ",
     "swap": r"FeatureAblation scores .* marks",
     "dataset": r"40 samples.*Class Walking depends",
-    "minirocket": r"probability of class running is 9.*for +accelerometer",
-    "forecasting": r"1 +for +advertising +steps? (\d+-)?2[1-3]",
+    "minirocket": r"running \((over )?9.*because of [^.]*accelerometer",
+    "forecasting": r"1 +(for +)?advertising +steps? (\d+-)?2[1-3]",
 }
 pytestmark = pytest.mark.usefixtures("as_a_script")
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import torch
@@ -17,8 +17,9 @@ from captum_cgs._inputs.batch import Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.times import Stamps, Times
 from captum_cgs._objectives.output import Output
-from captum_cgs._results import table, wording
+from captum_cgs._results import plain_data, table, wording
 from captum_cgs._results.formatting import continued
+from captum_cgs._results.reasons import Reason, gathered
 from captum_cgs._results.strip import Strip
 
 
@@ -210,14 +211,23 @@ class Explanation:
         size = abs(strip.contribution) if self.has_contributions else strip.effect
         return size if 0 < size < math.inf else 0.0
 
+    @cached_property
+    def reasons(self) -> list[Reason]:
+        """The rows of its table: each is a strip, or like strips that repeat."""
+        return gathered(self)
+
     @property
     def summary(self) -> str:
-        """A few sentences: the prediction as given and masked, the strongest strip, and the baseline."""
-        return " ".join([*wording.answer(self), *wording.baseline_note(self)])
+        """A few sentences: the prediction, its main reasons, what it is without the strips, and any doubt."""
+        return " ".join([*wording.headline(self), *wording.doubts(self)])
 
     def describe(self, strip: Strip) -> str:
         """One sentence on a strip of `strips` or `against`: what it held, when, and what that adds."""
         return wording.describe(self, strip)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The sentences, strips and numbers, fit for strict JSON: a number that is not finite is None."""
+        return plain_data.as_dict(self)
 
     @overload
     def plot(self, ax: None = None) -> Figure: ...
@@ -230,8 +240,8 @@ class Explanation:
         return plot_strips(self, ax)
 
     def __str__(self) -> str:
-        notes = [*table.footnotes(self), *wording.baseline_note(self)]
-        return "\n".join([*wording.answer(self), *table.as_lines(table.strip_rows(self)), *notes])
+        answer = [" ".join(wording.headline(self)), *wording.doubts(self)]
+        return "\n".join([*answer, *table.as_lines(table.strip_rows(self)), *table.footnotes(self)])
 
     def _repr_html_(self) -> str:
         from captum_cgs._results import html

@@ -91,11 +91,11 @@ def _chosen_rows(summary: Summary) -> dict[str, list[int]]:
 def _parts(why: Explanation) -> dict[str, Any]:
     has_waterfall = why.has_contributions and not np.isnan(why.rest)
     return {
-        "answer": wording.answer(why),
+        "answer": [*wording.headline(why), *wording.doubts(why)],
         "strips": _images(strips_picture(why, [], None, None), _WIDE, _NARROW),
         "waterfall": _images(plot_waterfall(why), _WIDE) if has_waterfall else None,
         "rows": table.strip_rows(why),
-        "notes": [*table.footnotes(why), *wording.baseline_note(why)],
+        "notes": table.footnotes(why),
     }
 
 

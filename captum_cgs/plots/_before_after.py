@@ -1,4 +1,4 @@
-"""A sample and its prediction, as given and with the strips masked."""
+"""A sample and its prediction, as they are and without the strips."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,9 +16,9 @@ from captum_cgs.plots._canvas import (
     whole_ticks,
 )
 from captum_cgs.plots._choices import INK, SERIES, Series, folded_note, shown_features
-from captum_cgs.plots._strips import GIVEN, MASKED, draw_lanes
+from captum_cgs.plots._lanes import GIVEN, MASKED, draw_lanes
 
-_BEFORE, _AFTER = "as given", "strips masked"
+_BEFORE, _AFTER = "as it is", "without the strips"
 _MOST_BARS, _MOST_SERIES = 10, 4
 
 
@@ -30,7 +30,7 @@ def plot_before_after(explanation: Explanation, figure: AnyFigure | None = None)
     grid = figure.add_gridspec(1, 2, width_ratios=(2, 1))
     ax = figure.add_subplot(grid[0])
     draw_lanes(ax, why, features, masked=True)
-    set_title(ax, f"The series: {_BEFORE} (solid), and with its {_AFTER} (dashed)", folded_note(why, features))
+    set_title(ax, f"The series: {_BEFORE} (solid), and {_AFTER} (dashed)", folded_note(why, features))
 
     before, after = (_shown(why, outputs) for outputs in (why.prediction, why.masked_prediction))
     quantity = "probability" if why.is_classifier else why.output_name or "output"
@@ -42,7 +42,7 @@ def plot_before_after(explanation: Explanation, figure: AnyFigure | None = None)
     panels = [figure.add_subplot(column[row]) for row in range(len(shown))]
     for ax, index in zip(panels, shown, strict=True):
         ax.plot(before[index], **GIVEN, label=_BEFORE)
-        ax.plot(after[index], **MASKED, label=_AFTER)
+        ax.plot(after[index], **MASKED)
         whole_ticks(ax)
         name = _names(why, len(before), quantity)[index] if len(before) > 1 else why.output_unit
         name_axes(ax, "output step" if ax is panels[-1] else "", name)

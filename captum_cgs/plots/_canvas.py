@@ -2,23 +2,26 @@
 
 import io
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from captum_cgs.plots._choices import short_label
+from captum_cgs._results.formatting import width_of
+from captum_cgs.plots._lettering import font_for, short_labels
 
 AnyFigure = Figure | SubFigure
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' text: a dollar sign starts no formula
 
 WIDTH = 8.5  # inches, of a sample's picture
 
-_TITLE_LETTERS = 88
+_HEADING_LETTERS, _TITLE_LETTERS, _LABEL_LETTERS = 108, 88, 20
+_LINE_HEIGHT = 0.17  # inches
+_TITLE_LINES = 8  # of one paragraph
 
 
 class Picture(Figure):
@@ -52,21 +55,52 @@ def figure_or_new(figure: AnyFigure | None, width: float, height: float) -> AnyF
     return Picture(figsize=(width, height), layout="constrained") if figure is None else figure
 
 
-def set_title(ax: Axes, *sentences: str) -> None:
-    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, _TITLE_LETTERS, max_lines=3)]
-    ax.set_title("\n".join(lines), loc="left", fontsize=10, **PLAIN)
+def as_written(text: Text) -> None:
+    """For users' text: a dollar sign starts no formula, and letters that the usual font lacks get another."""
+    text.set(parse_math=False, usetex=False)
+    if font := font_for(text.get_text()):
+        properties = text.get_fontproperties().copy()
+        properties.set_file(font)
+        text.set_fontproperties(properties)
+
+
+def wrapped(text: str, columns: int) -> list[str]:
+    """Lines of so many columns, of which a Japanese letter takes two."""
+    return textwrap.wrap(text, columns * len(text) // width_of(text)) if text else []
+
+
+def two_lines(label: str) -> str:
+    lines, half = wrapped(label, _LABEL_LETTERS), len(label) // 2
+    return "\n".join(lines if len(lines) <= 2 else [label[:half], label[half:]])
+
+
+def set_title(ax: Axes, *paragraphs: str, size: int = 10) -> None:
+    as_written(ax.set_title("\n".join(_lines(paragraphs)), loc="left", fontsize=size))
+
+
+def set_heading(drawn: Figure | Axes, *paragraphs: str) -> None:
+    """Across the whole of a new figure, which grows to hold it; or as the title of the caller's axes."""
+    if isinstance(drawn, Axes):
+        set_title(drawn, *paragraphs)
+    elif lines := _lines(paragraphs, _HEADING_LETTERS):
+        as_written(drawn.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=10))
+        drawn.set_figheight(drawn.get_figheight() + _LINE_HEIGHT * (len(lines) - 1))
+
+
+def _lines(paragraphs: Sequence[str], columns: int = _TITLE_LETTERS) -> list[str]:
+    return [line for paragraph in paragraphs for line in wrapped(paragraph, columns)[:_TITLE_LINES]]
 
 
 def legend_below(ax: Axes, keys: list[Artist]) -> None:
     if keys:
         below = ax.transAxes + ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)  # inches, past the axis's name
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
-        ax.legend(handles=keys, ncols=4, fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
+        ax.legend(handles=keys, ncols=3, fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
 
 
 def name_axes(ax: Axes, x: str, y: str = "") -> None:
-    ax.set_xlabel(x, fontsize=9, **PLAIN)
-    ax.set_ylabel(y, fontsize=9, **PLAIN)
+    as_written(ax.set_xlabel(x, fontsize=9))
+    as_written(ax.set_ylabel(y, fontsize=9))
     ax.tick_params(labelsize=9)
     ax.spines[["top", "right"]].set_visible(False)
 
@@ -75,9 +109,11 @@ def whole_ticks(ax: Axes) -> None:
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def label_rows(ax: Axes, names: Sequence[str], label: Callable[[str], str] = short_label, *, every: int = 1) -> None:
+def label_rows(ax: Axes, names: Sequence[str], *, every: int = 1, wrap: bool = False, longest: int = 38) -> None:
     """Name rows 0, 1, ... from the top."""
-    rows = range(0, len(names), every)
-    ax.set_yticks(rows, [label(names[row]) for row in rows], fontsize=9, **PLAIN)
+    labels = short_labels(names[::every], longest)
+    ax.set_yticks(range(0, len(names), every), list(map(two_lines, labels)) if wrap else labels, fontsize=9)
+    for text in ax.get_yticklabels():
+        as_written(text)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.strip import Strip
+from captum_cgs.plots._lettering import short_labels
 
 # Okabe and Ito's orange and blue, which every kind of colour-blind reader can tell apart.
 SALIENT = "#E69F00"
@@ -24,7 +25,6 @@ _ALL_SHOWN = 8  # up to this many features, none is folded away
 _FEWEST_LANES = 3
 _FEWEST_BANDS = 32
 _OPACITY = 0.15, 0.65  # of a strip of no strength, and of the strongest
-_LONGEST_LABEL = 40
 
 Series = NDArray[np.float64]
 Range = tuple[float, float]
@@ -65,12 +65,12 @@ def folded_note(why: Explanation, features: list[int]) -> str:
 
 def shades(why: Explanation, features: Sequence[int]) -> list[Shade]:
     """The strips of `features`, for and then against, darker where they are stronger."""
-    sides = [(strip, SALIENT) for strip in why.strips] + [(strip, AGAINST) for strip in why.against]
-    strengths = [why.strength(strip) for strip, _ in sides]
+    strengths = [reason.strength for reason in why.reasons]
     opacities = np.interp(strengths, (0, max(strengths, default=0)), _OPACITY).tolist()
     return [
-        Shade(place + 1, strip, features.index(strip.feature), colour, opacities[place])
-        for place, (strip, colour) in enumerate(sides)
+        Shade(reason.number, strip, features.index(strip.feature), AGAINST if reason.is_against else SALIENT, opacity)
+        for reason, opacity in zip(why.reasons, opacities, strict=True)
+        for strip in reason.strips
         if strip.feature in features
     ]
 
@@ -88,5 +88,4 @@ def lane_heights(lane: int, values: Series, scale: Range) -> Series:
 
 
 def short_label(name: str) -> str:
-    label = " ".join(name.split())
-    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+    return short_labels([name])[0]

@@ -34,7 +34,7 @@ def written(summary, folder, **settings):
 
 def test_an_explanation_shows_itself_in_a_notebook():
     page = Page(handmade.patient(names=["Pulse", "Age", AWKWARD])._repr_html_())
-    assert f"{AWKWARD} was 9.2 mmol/L" in page.text
+    assert f"because of high {AWKWARD}" in page.text
     assert "script" not in page.tags
     assert page.tags.count("img") == 2
 

@@ -1,0 +1,125 @@
+"""Gather an explanation's strips into reasons: a strip, or like strips that repeat."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from captum_cgs._results.explanation import Explanation
+    from captum_cgs._results.strip import Strip
+
+_FEWEST_REPEATS = 4  # up to three like strips are worth a row each
+LIKE_PERIODS = 1.4  # as a ratio; under the root of 2, so that no period is like both a rhythm and its octave
+
+
+class Reason(NamedTuple):
+    """One row of the table."""
+
+    number: int
+    strips: tuple[Strip, ...]  # strongest first, of one feature and one aspect
+    kind: str  # their aspect, with its direction where they share one; see `kind_of`
+    strength: float
+    is_against: bool
+
+    @property
+    def strip(self) -> Strip:
+        return self.strips[0]
+
+    @property
+    def contribution(self) -> float:
+        return sum(strip.contribution for strip in self.strips)
+
+
+def gathered(why: Explanation) -> list[Reason]:
+    """Those for the prediction and then those against it, each side with its strongest first."""
+    reasons: list[Reason] = []
+    for strips, is_against in ((why.strips, False), (why.against, True)):
+        groups = sorted(_groups(why, strips), key=lambda group: -sum(map(why.strength, group)))
+        for group in groups:
+            kind, *others = {kind_of(why, strip) for strip in group}
+            strength = sum(map(why.strength, group))
+            reasons.append(Reason(len(reasons) + 1, group, group[0].aspect if others else kind, strength, is_against))
+    return reasons
+
+
+def _groups(why: Explanation, strips: tuple[Strip, ...]) -> list[tuple[Strip, ...]]:
+    """Of one feature, aspect and band of periods."""
+    bands = period_bands([strip.period for strip in strips], list(map(why.strength, strips)))
+    alike = defaultdict(list)
+    for strip, band in zip(strips, bands.tolist(), strict=True):
+        alike[strip.feature, strip.aspect, band].append(strip)
+    groups: list[tuple[Strip, ...]] = []
+    for group in alike.values():
+        # An event that outweighs all its likes together is no mere repeat of them.
+        while group and why.strength(group[0]) > sum(map(why.strength, group[1:])):
+            groups.append((group.pop(0),))
+        groups += [tuple(group)] if len(group) >= _FEWEST_REPEATS else [(strip,) for strip in group]
+    return groups
+
+
+def are_unlike(period: float, other: float) -> bool:
+    """False if either is NaN."""
+    return period > other * LIKE_PERIODS or other > period * LIKE_PERIODS
+
+
+def period_bands(periods: ArrayLike, weights: ArrayLike) -> NDArray[np.int64]:
+    """A number for each period, which like periods share. So do all that are NaN."""
+    periods, weights = np.asarray(periods, float), np.asarray(weights, float)
+    bands, left = np.zeros(len(periods), np.int64), np.argsort(periods)[: np.isfinite(periods).sum()]
+    while len(left):
+        running = weights[left].cumsum()
+        median = periods[left[running.searchsorted(running[-1] / 2)]]
+        is_near = (periods[left] <= median * LIKE_PERIODS) & (median <= periods[left] * LIKE_PERIODS)
+        bands[left[is_near]] = bands.max() + 1
+        left = left[~is_near]
+    return bands
+
+
+def kind_of(why: Explanation, strip: Strip) -> str:
+    """The aspect, or more exactly "high", "low", "swing", "missing", "high level", "low level", "rise" or "fall"."""
+    given, part = stretch(why, strip)
+    if strip.aspect == "trend":
+        return "rise" if rise(part) > 0 else "fall"
+    if strip.aspect not in ("values", "level"):
+        return strip.aspect
+    if np.isnan(given).all():
+        return "missing"
+    change = mean(part)
+    if strip.aspect == "values" and abs(change) < mean(np.abs(part)) / 2:
+        return "swing"
+    # A pulse of 50 is above a baseline of zero, but is not high.
+    is_unusual = has_usual_baseline(why, strip) or change * (mean(given) - mean(why.series[strip.feature])) > 0
+    if not (is_unusual and abs(change) > 0):
+        return strip.aspect
+    direction = "high" if change > 0 else "low"
+    return direction if strip.aspect == "values" else f"{direction} level"
+
+
+def has_usual_baseline(why: Explanation, strip: Strip) -> bool:
+    """Whether the feature's baseline is what is usual for it, in this sample or in others."""
+    name = why.feature_baselines[strip.feature] if why.feature_baselines else why.baseline
+    return name in ("background", "median", "running median", "usual cycle")
+
+
+def stretch(why: Explanation, strip: Strip) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The strip's values, and what taking it out subtracts from them."""
+    given, baseline = (rows[strip.feature][strip.start : strip.stop] for rows in (why.series, why.baseline_series))
+    with np.errstate(invalid="ignore"):
+        return given, given - baseline if strip.part is None else strip.part
+
+
+def mean(values: NDArray[np.float64]) -> float:
+    """Of those that are known."""
+    known = values[np.isfinite(values)]
+    return float(known.sum()) / len(known) if len(known) else math.nan
+
+
+def rise(values: NDArray[np.float64]) -> float:
+    """Of their straight line, from the first step to the last."""
+    steps = np.flatnonzero(np.isfinite(values))
+    return float(np.polyfit(steps, values[steps], 1)[0]) * (len(values) - 1) if len(steps) > 1 else 0.0
