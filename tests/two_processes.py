@@ -33,6 +33,16 @@ def watch(folder, strategy, samples):
     run.fit(Reporting(), loader(), loader(5, 2))
 
 
+def accuse(folder):
+    """The labels alternate, so each process is given one class."""
+    x, labels = planted.series(80), torch.arange(80) % 2
+    x[:, 1] += 4 * labels[:, None]
+    watcher = callback(baselines=None, forward_func=lambda _, x: planted.model(x)[:, None] - 35, output="logits")
+    run = trainer(folder, watcher, devices=2, strategy="ddp")
+    run.validate(Model(), DataLoader(TensorDataset(x, labels), 8), verbose=False)
+    Path(folder, f"rank{run.global_rank}.txt").write_text(watcher.alarm)
+
+
 def explain(folder, devices, strategy="auto", die_at=0, nodes=1):
     """Explain 21 samples, and note the calls of each process. With `die_at`, a process kills itself there."""
     data = DataLoader(TensorDataset(planted.series(21), torch.arange(21) % 3), batch_size=4, shuffle=True)

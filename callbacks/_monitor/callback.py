@@ -57,7 +57,7 @@ class CGSMaskCallback(EitherCallback):
 
     Attributes:
         explanations: The latest, one for each followed sample.
-        alarm: The latest line on a feature or a stretch of time that holds most of the evidence, or None.
+        alarm: The latest line on a feature or a stretch of time that seems to give the answer away, or None.
     """
 
     def __init__(
@@ -217,7 +217,7 @@ class CGSMaskCallback(EitherCallback):
         if not watch.has_seen_all:
             return
         with kept_random_state([trainer.strategy.root_device]), self._sparing_the_run("explanations"):
-            report = Report(self._prefix, watch.explain(), self._history, logging_step(trainer))
+            report = Report(self._prefix, watch.examine(), self._history, logging_step(trainer))
             self.explanations, self.alarm = report.explanations, report.alarm
             loggers = trainer.loggers if trainer.is_global_zero else []
             for logger in loggers:

@@ -1,7 +1,7 @@
 """Hold a bounded choice of validation samples through one pass."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from torch import Tensor
 
@@ -20,12 +20,8 @@ class Candidates:
 
     def offer(self, samples: Samples) -> None:
         labels = dict(zip(samples.keys, plain_labels(samples), strict=True)) | self._labels
-        counts, rank_in_class = Counter[Hashable](), {}
-        for key in sorted(labels):
-            counts[labels[key]] += 1
-            rank_in_class[key] = counts[labels[key]]
         room = max(min(_MOST_SAMPLES, _MOST_CELLS // samples.batch.layout.cells), self._fewest)
-        kept = {*sorted(rank_in_class, key=rank_in_class.__getitem__)[:room], *self._wanted}
+        kept = {*in_turns(labels)[:room], *self._wanted}
         if new := samples.among(kept - self._labels.keys()):
             self._batches.append(new)
         self._labels = {key: label for key, label in labels.items() if key in kept}
@@ -43,6 +39,15 @@ class Candidates:
                 else:
                     batches.append(some)
         return batches
+
+
+def in_turns(labels: Mapping[str, Hashable]) -> list[str]:
+    """The fingerprints in an order in which the labels take turns, each from its lowest."""
+    counts, rank_in_class = Counter[Hashable](), {}
+    for key in sorted(labels):
+        counts[labels[key]] += 1
+        rank_in_class[key] = counts[labels[key]]
+    return sorted(rank_in_class, key=rank_in_class.__getitem__)
 
 
 def plain_labels(samples: Samples) -> Sequence[Hashable]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from captum_cgs import Output
 from captum_cgs._runs import Samples
 
 from .candidates import plain_labels
+from .skill import answers_of, errors_of
 
 _TELLING = 0.8  # the sample at this quantile has what a fifth of its class have, and is no outlier
 
@@ -24,7 +24,7 @@ class Profile(NamedTuple):
     key: str
     label: Hashable  # None if it has no class
     level: float  # its target, or without one its prediction
-    error: float
+    error: float  # NaN where the labels do not tell
     peaks: NDArray[np.float32]  # how far up and down each feature reaches
 
 
@@ -35,7 +35,8 @@ def profiles_of(samples: Samples, outputs: Tensor, kind: Output, class_names: Se
     elif labels is None and kind.is_classifier and (logits := kind.logits(outputs)).shape[1] == 1:
         labels = logits[:, 0].argmax(1).tolist()
     values = outputs.double().reshape(len(samples), -1) if samples.label_values is None else samples.label_values
-    levels, errors = values.nanmean(1).tolist(), _errors(samples, outputs, kind, class_names).tolist()
+    levels, answers = values.nanmean(1).tolist(), answers_of(samples, outputs, kind, class_names)
+    errors = [math.nan] * len(samples) if answers is None else errors_of(answers, kind).tolist()
     return list(map(Profile, samples.keys, labels or [None] * len(samples), levels, errors, _peaks(samples).numpy()))
 
 
@@ -74,26 +75,6 @@ def _of_each_class(profiles: list[Profile], count: int, covered: Hashable) -> li
             member = members.pop(int(np.abs(peaks[members, peak] - own[peak]).argmin()))
             picks.append((turn, turn == 0 and label == covered, -gaps[peak], member))
     return [profiles[member] for *_, member in sorted(picks)[:count]]
-
-
-def _errors(samples: Samples, outputs: Tensor, kind: Output, class_names: Sequence[str] | None) -> Tensor:
-    """How wrong each prediction is. NaN where the labels do not tell."""
-    labels, truth, values = samples.labels, samples.label_values, outputs.double().reshape(len(samples), -1)
-    if isinstance(labels, list) and class_names is not None and set(labels) <= set(class_names):
-        labels = torch.tensor([list(class_names).index(label) for label in labels])
-    if kind.is_independent and truth is not None and truth.shape == values.shape:
-        return -torch.stack([1 - truth, truth], -1).mul(kind.logits(outputs).log_softmax(-1)).sum((1, 2))
-    if kind.is_classifier and isinstance(labels, Tensor):
-        with suppress(ValueError):
-            chosen = kind.chosen_classes(labels, tuple(outputs.shape))
-            return -kind.logits(outputs).log_softmax(-1).where(chosen, 0).sum((1, 2))
-    if kind.is_classifier or truth is None:
-        return torch.full((len(samples),), torch.nan)
-    if truth.shape != values.shape:  # as with quantiles
-        return (values.mean(1) - truth.nanmean(1)).abs()
-    if ((truth == 0) | (truth == 1)).all():  # the outputs may be logits
-        return ((1 - 2 * truth) * (values - 0.5)).mean(1)
-    return (values - truth).abs().nanmean(1)
 
 
 def _peaks(samples: Samples) -> Tensor:

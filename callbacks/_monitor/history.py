@@ -12,9 +12,9 @@ from torch import Tensor
 from captum_cgs._runs import Found
 from captum_cgs.metrics import aup, aur, discreteness, entropy
 
-from .shares import Shares
+from .shares import Shares, Suspect
 
-VERSION = 2
+VERSION = 3
 RECENT_MASKS = 5
 MAX_COLUMNS = 128
 _LEADERS, _CURVES = 3, 12
@@ -31,13 +31,16 @@ class History:
     is_warm: bool = False  # whether the memories come from today's search, under the same settings
     steps: list[int] = field(default_factory=list)
     shares: list[list[float]] = field(default_factory=list)  # at each of `steps`, each feature's share
+    accused: Suspect | None = None  # of the alarm that stands
+    rows: dict[str, list[int]] = field(default_factory=dict)  # by picture: the features that it showed last
 
     def state(self) -> dict[str, Any]:
-        return {"version": VERSION, **deepcopy(vars(self))}
+        accused = [self.accused.start, self.accused.stop] if isinstance(self.accused, range) else self.accused
+        return {"version": VERSION, **deepcopy(vars(self)), "accused": accused}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "History":
-        """Version 1 lacks `donors` and `is_warm`."""
+        """Version 2 lacks `accused` and `rows`, and version 1 `donors` and `is_warm` too."""
         if state["version"] > VERSION:
             raise ValueError(
                 f"The checkpoint holds CGSMaskCallback's state in version {state['version']}, and this release reads "
@@ -46,6 +49,8 @@ class History:
         fields = {name: value for name, value in deepcopy(state).items() if name != "version"}
         for name in ("recent", "memories"):
             fields[name] = {key: value.cpu() for key, value in fields[name].items()}
+        if isinstance(fields.get("accused"), list):
+            fields["accused"] = range(*fields["accused"])
         return cls(**fields)
 
     def follow(self, fingerprints: list[str], donors: list[str]) -> None:
@@ -54,7 +59,7 @@ class History:
         self.recent = {key: masks for key, masks in self.recent.items() if key in fingerprints}
         self.memories = {key: self.memories[key] for key in self.recent}
         if not self.recent:
-            self.steps, self.shares = [], []
+            self.steps, self.shares, self.accused, self.rows = [], [], None, {}
 
     def warm_start(self, key: str, cells: int) -> Tensor | None:
         """After a resume, a sample may come with other padding."""
@@ -78,6 +83,14 @@ class History:
         now, ever = (np.argsort(-shares, kind="stable").tolist() for shares in (table[-1], table.max(0)))
         chosen = list(dict.fromkeys(now[:_LEADERS] + ever))[:_CURVES]
         return sorted(chosen, key=now.index)
+
+    def seated(self, picture: str, ranked: list[int], leading: int) -> list[int]:
+        """The picture's rows, as many as `ranked`. A feature keeps its row until one of the `leading` needs it."""
+        rows = self.rows.setdefault(picture, ranked)
+        for feature in ranked[:leading]:
+            if feature not in rows:
+                rows[max(row for row, each in enumerate(rows) if each not in ranked)] = feature
+        return rows
 
     def _record_sample(self, key: str, found: Found) -> dict[str, float]:
         why, self.memories[key], truth = found

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from lightning.pytorch import Trainer
@@ -11,13 +13,23 @@ from captum_cgs._model.errors import NonFiniteOutputError
 from captum_cgs._runs import Donors, Explainer, Found, Samples, fingerprint
 
 from .._processes import from_all, in_all
+from .alarm import Alarm, Trial
 from .candidates import Candidates
 from .followed import Profile, choose, profiles_of
 from .history import History
+from .shares import Shares
+from .witnesses import Witness, Witnesses, partners_among
 
 _TRIAL_ROWS = 4
 _SHORT_SEARCH = 120, 600  # rows for a small sample and a large one
 _FEW_DRAWS = 3  # each number that a search measures takes a row for each draw
+
+
+class Findings(NamedTuple):
+    found: list[Found]
+    shares: Shares
+    alarm: Alarm | None
+    has_witnesses: bool  # without them there is never an alarm
 
 
 class Watch:
@@ -32,6 +44,7 @@ class Watch:
         self._donors = Donors(_FEW_DRAWS if self._is_thrifty else Donors.draws, history.donors)
         self._largest_batch = 0
         self._own: list[Samples] = []
+        self._witnesses = Witnesses({}, {}, [])
         self.has_seen_all = self._has_chosen = False
 
     def try_settings(self, samples: Samples) -> None:
@@ -54,12 +67,15 @@ class Watch:
         """Every process calls this."""
         self.has_seen_all = self.has_seen_all or any(from_all(self._trainer, self._largest_batch))
 
-    def explain(self) -> list[Found]:
+    def examine(self) -> Findings:
         """Every process calls this, and gets the explanations of all. The first call that succeeds chooses."""
         if not self._has_chosen:
             self._choose()
-        found = {key: each for share in in_all(self._trainer, self._explain_own) for key, each in share}
-        return [found[key] for key in self._history.fingerprints]
+        by_key = {key: each for share in in_all(self._trainer, self._explain_own) for key, each in share}
+        found = [by_key[key] for key in self._history.fingerprints]
+        shares = Shares([each.explanation for each in found])
+        trial = Trial(self._trainer, self._explainer, self._witnesses, found[0].explanation)
+        return Findings(found, shares, trial.alarm(shares, self._history.accused), bool(self._witnesses))
 
     def _choose(self) -> None:
         trainer, donors = self._trainer, self._donors.chosen(from_all(self._trainer, self._donors))
@@ -67,9 +83,11 @@ class Watch:
         shares = in_all(trainer, lambda: self._survey(explainer))
         if not (kinds := [kind for kind, _ in shares if kind is not None]):
             raise NonFiniteOutputError(0)
-        keys = choose([each for _, share in shares for each in share], self._count, self._history.fingerprints)
+        profiles = [each for _, share in shares for each in share]
+        keys = choose(profiles, self._count, self._history.fingerprints)
         earlier = {each.key for _, share in shares[: trainer.global_rank] for each in share}  # DDP repeats samples
         self._own = [explainer.with_baselines(samples) for samples in self._candidates.batches(set(keys) - earlier)]
+        self._witnesses = self._gathered(partners_among(profiles, keys), earlier)
         # One process that has seen a label beyond the outputs knows better than those that have not.
         kind = min(kinds, key=lambda kind: kind.is_classifier)
         # An untrained logit can stay within 0 and 1, so each explanation judges such outputs again.
@@ -77,6 +95,12 @@ class Watch:
         self._explainer = explainer if is_provisional else explainer.with_settings(output=kind)
         self._history.follow(keys, list(donors.pool))
         self._candidates, self._donors, self._has_chosen = Candidates(0, ()), Donors(), True
+
+    def _gathered(self, partners: dict[str, str], elsewhere: set[str]) -> Witnesses:
+        """A process may have been given only one class, so partners come from any."""
+        own = self._candidates.batches(partners.keys() - elsewhere)
+        shares = in_all(self._trainer, lambda: [Witness.of_each(samples) for samples in own])
+        return Witnesses({key: each for batch in chain(*shares) for key, each in batch.items()}, partners, own)
 
     def _explain_own(self) -> list[tuple[str, Found]]:
         trainer, settings, found = self._trainer, self._explainer.settings, list[tuple[str, Found]]()

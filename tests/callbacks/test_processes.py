@@ -33,6 +33,14 @@ def test_the_callback_logs_each_sample_once(tmp_path, strategy, samples):
         assert seen == {"callback": 2, "metric": pytest.approx(10 / 3)}
 
 
+def test_the_processes_confirm_an_alarm_together(tmp_path):
+    run("accuse", tmp_path)
+    (logged,) = Events(tmp_path).texts("cgs/alarm")
+    assert logged.startswith("Check feature 1")
+    assert "76 other validation samples" in logged
+    assert [(tmp_path / f"rank{rank}.txt").read_text() for rank in range(2)] == [logged.strip()] * 2
+
+
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     explain(folder := tmp_path_factory.mktemp("one") / "out", 1)

@@ -53,7 +53,7 @@ def test_a_checkpoint_of_the_first_release_resumes_with_its_samples(tmp_path, up
     for old, new in zip(
         torch.load(RELEASED)["callbacks"].values(), (each.state_dict() for each in watchers), strict=True
     ):
-        assert (new["version"], new["steps"], new["shares"][:2]) == (2, [2, 4, 5], old["shares"])
+        assert (new["version"], new["steps"], new["shares"][:2]) == (3, [2, 4, 5], old["shares"])
         assert all(torch.equal(new["recent"][key][:2], masks) for key, masks in old["recent"].items())
 
 
@@ -86,8 +86,8 @@ def test_the_first_releases_fingerprints_held_padding(tmp_path):
 
 
 def test_a_later_version_is_refused():
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
-        callback().load_state_dict({"version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
+        callback().load_state_dict({"version": 4})
 
 
 def test_samples_are_found_again_under_other_padding(tmp_path):

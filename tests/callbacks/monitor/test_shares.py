@@ -1,59 +1,21 @@
-"""Shares by contribution, and the alarm."""
+"""Shares by contribution."""
 
-import lightning as L
 import numpy as np
 import planted
 import pytest
 import torch
+from handmade import explanation
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader
 from training import Events, Model, callback, loader, trainer
 
-NOISE = torch.randn(300, 8, 40, generator=torch.Generator().manual_seed(0))
+from captum_cgs.callbacks._monitor.shares import Shares
 
 
 def validate(folder, function, data, **settings):
     watcher = callback(forward_func=lambda module, *args: function(*args), **settings)
     trainer(folder, watcher).validate(Model(), data, verbose=False)
     return watcher, Events(folder)
-
-
-class Linear(L.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.net = torch.nn.Sequential(torch.nn.AvgPool1d(4), torch.nn.Flatten(), torch.nn.Linear(80, 2))
-
-    def forward(self, x):
-        return self.net(x)
-
-    def training_step(self, batch):
-        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
-
-    def validation_step(self, batch):
-        pass
-
-    def configure_optimizers(self):
-        return torch.optim.AdamW(self.parameters(), 0.05, weight_decay=0.1, eps=0.1)
-
-
-@pytest.mark.parametrize("flagged", [1, 0, None])
-def test_a_flag_on_either_class_leads_though_the_first_samples_are_all_common(tmp_path, flagged):
-    labels = (torch.arange(300) % 100 >= 86).long()
-    x = NOISE / 4 + 0.05 * labels[:, None, None]
-    x[:, 7] = 0
-    if flagged is not None:
-        x[labels == flagged, 7, -6:] = 3
-    torch.manual_seed(0)
-    watcher = callback(baselines=None, feature_names=[*"abcdefg", "flag"], every_n_epochs=3)
-    train, validation = (DataLoader(TensorDataset(x[rows], labels[rows]), 50) for rows in (slice(200), slice(200, 300)))
-    trainer(tmp_path, watcher, max_epochs=9).fit(Linear(), train, validation)
-    events = Events(tmp_path)
-    if flagged is None:
-        assert (watcher.alarm, events.texts("cgs/alarm"), events.scalars("cgs/share/flag")) == (None, [], [0, 0, 0])
-    else:
-        assert events.scalars("cgs/share/flag")[-1] == events.scalars("cgs/top_share")[-1] > 0.6
-        assert watcher.alarm.startswith("Check flag")
-        assert events.texts("cgs/alarm")[-1].strip() == watcher.alarm
 
 
 def test_shares_weigh_contributions_and_not_cells(tmp_path):
@@ -65,15 +27,16 @@ def test_shares_weigh_contributions_and_not_cells(tmp_path):
     assert shares == pytest.approx([20 / 30, 6 / 30, 4 / 30], abs=0.01)
 
 
-def test_a_stretch_of_time_across_features_raises_the_alarm(tmp_path):
-    watcher, _ = validate(tmp_path, lambda x: x[:, :, 36:].sum((1, 2)), DataLoader(1 + NOISE[:4] / 9, 4))
-    assert watcher.alarm.startswith("Check steps 36-39")
+def test_totals_add_what_no_strip_holds():
+    why = explanation(torch.ones(3, 40), [(0, 0, 10, 4.0)], [(0, 30, 40, -2.0)], feature_totals=(3.0, -3.0, 0.0))
+    shares = Shares([why])
+    assert shares.by_feature == pytest.approx([0.7, 0.3, 0])
+    assert (shares.top_stretch(), shares.of(range(10))) == (range(10), pytest.approx(4 / 6))
 
 
-@pytest.mark.parametrize("function", [lambda x: x.sum((1, 2)), lambda x: 0 * x.sum((1, 2))])
-def test_neither_a_lone_feature_nor_no_evidence_is_an_alarm(tmp_path, function):
-    watcher, events = validate(tmp_path, function, DataLoader(1 + NOISE[:4, :1] / 9, 4))
-    assert watcher.alarm is None
+def test_no_evidence_is_drawn_too(tmp_path):
+    _, events = validate(tmp_path, lambda x: 0 * x.sum((1, 2)), loader())
+    assert events.scalars("cgs/top_share") == [0]
     assert len(events.images("cgs/feature_shares")) == 1
 
 
