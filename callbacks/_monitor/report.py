@@ -32,7 +32,8 @@ class Report:
         self._names = self.explanations[0].feature_names
         self._titles = list(map(_title, self.explanations))
         self._cleared = None if alarm else history.accused
-        self.alarm, history.accused = (alarm.text, alarm.suspect) if alarm else (None, None)
+        self.alarm = alarm.text if alarm else None
+        history.accused = alarm.suspect if alarm else None
         self._on_masks = history.record(step, found, self._shares)
 
     def scalars(self, also: Collection[str], seconds: float) -> dict[str, float]:
