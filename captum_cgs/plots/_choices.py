@@ -24,6 +24,7 @@ MAX_LANES = 16
 _ALL_SHOWN = 8  # up to this many features, none is folded away
 _FEWEST_LANES = 3
 _FEWEST_BANDS = 32
+_MOST_POINTS = 4000
 _OPACITY = 0.15, 0.65  # of a strip of no strength, and of the strongest
 
 Series = NDArray[np.float64]
@@ -85,6 +86,15 @@ def lane_heights(lane: int, values: Series, scale: Range) -> Series:
     """Where to draw values, on an axis that runs downward with a lane around each whole number."""
     low, high = scale
     return lane - 0.8 * (values - (low + high) / 2) / (high - low or 1)
+
+
+def thinned(places: Series, values: Series) -> tuple[Series, Series]:
+    """Of many points under one pixel, only the extremes can be seen."""
+    if len(places) <= _MOST_POINTS:
+        return places, values
+    starts = np.arange(0, len(places), 2 * len(places) // _MOST_POINTS)
+    extremes = np.column_stack([side.reduceat(values, starts) for side in (np.fmin, np.fmax)])
+    return places[starts].repeat(2), extremes.ravel()
 
 
 def short_label(name: str) -> str:

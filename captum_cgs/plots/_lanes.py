@@ -29,7 +29,6 @@ _BASELINE: Style = {"color": FAINT, "linewidth": 0.9, "linestyle": ":", "label":
 _TAKEN_OUT: Style = {"color": "#C4380B", "linewidth": 1.3, "label": "the rhythm, trend or level"}
 _SHAPES = "rhythm", "trend", "level"  # drawn themselves; of the other aspects, what is left is drawn
 _LETTER, _HAIRLINE = 0.016, 0.005  # widths, as shares of the axis
-_MOST_POINTS = 4000
 
 
 class Line(NamedTuple):
@@ -147,20 +146,12 @@ def _taken_out(why: Explanation, reason: Reason) -> list[tuple[Series, Style]]:
 def _draw_lane(ax: Axes, lane: int, lines: list[Line]) -> None:
     """The lines share a scale."""
     scale = _choices.value_range(*(line.values for line in lines))
-    for places, values, style in map(_thinned, lines):
+    for line in lines:
+        (places, values), style = _choices.thinned(line.places, line.values), line.style
         known = np.pad(np.isfinite(values), 1)
         between_gaps = np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]).tolist()  # no line would show these
         ax.plot(places, _choices.lane_heights(lane, values, scale), markevery=between_gaps, marker=".", **style)
     ax.axhline(lane - 0.5, color=RULE, linewidth=0.6, zorder=0)
-
-
-def _thinned(line: Line) -> Line:
-    """Of many points under one pixel, only the extremes can be seen."""
-    if len(line.places) <= _MOST_POINTS:
-        return line
-    starts = np.arange(0, len(line.places), 2 * len(line.places) // _MOST_POINTS)
-    extremes = np.column_stack([side.reduceat(line.values, starts) for side in (np.fmin, np.fmax)])
-    return Line(line.places[starts].repeat(2), extremes.ravel(), line.style)
 
 
 def _forecast(ax: Axes, why: Explanation, history: Series) -> list[Line]:

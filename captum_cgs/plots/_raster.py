@@ -114,10 +114,7 @@ class _Canvas:
 
     def line(self, places: Series, heights: Series, ink: int) -> None:
         """`heights` are in lanes. Missing ones leave a gap."""
-        if len(places) > 4 * _WIDTH:  # only the extremes under a pixel can be seen
-            starts = np.arange(0, len(places), len(places) // _WIDTH)
-            heights = np.column_stack([side.reduceat(heights, starts) for side in (np.fmin, np.fmax)]).ravel()
-            places = places[starts].repeat(2)
+        places, heights = _choices.thinned(places, heights)
         points = np.column_stack([self._pixels(places), (heights + 0.5) * self._lane]) * _OVERSAMPLING
         ends = np.flatnonzero(np.diff(np.isfinite(heights), prepend=False, append=False))
         for start, stop in ends.reshape(-1, 2):
