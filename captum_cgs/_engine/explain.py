@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from captum_cgs._engine.group import Group
+from captum_cgs._engine.progress import ProgressBar
 from captum_cgs._engine.result import Result
 from captum_cgs._engine.settings import Settings
 from captum_cgs._engine.units import check_room
@@ -69,7 +69,9 @@ def explain_batch(
         size = batch.layout.cells + predictions.outputs[0].numel()
         together = len(batch) if box.whole_batches else min(max(values // size, 1), most)
         results: list[Result] = []
-        with tqdm(total=len(batch), desc="CGS-Mask attribution", disable=not show_progress, bar_format=_BAR) as bar:
+        with ProgressBar(
+            total=len(batch), desc="CGS-Mask attribution", disable=not show_progress, bar_format=_BAR
+        ) as bar:
 
             def show(unfinished: float) -> None:
                 bar.update(len(results) + unfinished - bar.n)

@@ -127,6 +127,28 @@ def test_a_mask_does_not_depend_on_the_rest_of_the_batch(settings):
         assert torch.equal(together[some], attribute(model, x[some], **settings))
 
 
-def test_importing_loads_no_lightning():
-    check = "import sys, captum_cgs; sys.exit(any(m in sys.modules for m in ('lightning', 'torchmetrics')))"
-    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+FRESH_PROCESS = """
+import multiprocessing, sys, threading
+import numpy as np, torch
+from captum_cgs import CGSMaskAttribution
+
+
+def resident_megabytes():
+    with open("/proc/self/statm") as numbers:
+        return int(numbers.read().split()[1]) / 256
+
+
+CGSMaskAttribution(lambda x: x[:, 5], time_dim=-1).explain(torch.ones(1, 9), show_progress=True)
+assert not {"lightning", "torchmetrics"} & set(sys.modules)
+assert threading.active_count() == 1
+multiprocessing.set_start_method("spawn")
+if sys.platform == "linux":
+    before = resident_megabytes()
+    last = [np.ones(20 * 2**20, np.uint8) for _ in range(20)][-1]
+    assert resident_megabytes() - before < 100
+"""
+
+
+def test_a_fresh_process_is_as_it_was():
+    """It loads no Lightning, keeps no thread, may still choose how to start processes, and gives freed memory back."""
+    subprocess.run([sys.executable, "-c", FRESH_PROCESS], check=True)
