@@ -40,7 +40,7 @@ def _without_gaps(change: Floats, layout: Layout) -> Floats:
 def _variance(draws: Tensor | None, part: Part) -> Tensor:
     """For each cell, mostly its feature's usual variance, so that the draws' own events do not shape the strips."""
     if draws is None:
-        return torch.zeros(part.features * part.steps)
+        return torch.zeros(part.features * part.steps, device="cpu")
     grid = part.to_grid(draws).cpu().double()
     own = (grid - grid.nanmean(0)).square().nanmean(0).nan_to_num(0, 0)
     return (own.median(1, keepdim=True).values + _OWN_VARIANCE * own).flatten()

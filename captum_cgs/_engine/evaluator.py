@@ -1,7 +1,6 @@
 """Answer the search's requests: masks of units become rows through the model, and their outputs become readings."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from captum_cgs._engine.units import Units
+from captum_cgs._model.devices import solving_device, widest_float, without_autocast
 from captum_cgs._model.perturbation import Masked, Perturbation
 from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Reading
@@ -34,8 +34,8 @@ class Evaluator:
         everything = [np.full(len(each.space), has_rows) for each in units]
         self.replaced = self.outputs(everything)
         self.calm = self.outputs(everything, draw=perturbation.draws) if perturbation.draws else self.replaced
-        has_float64 = "mps" not in (perturbation.device.type, self.given.device.type)
-        self.objective = choice.objective(samples, self._origin(), torch.float64 if has_float64 else torch.float32)
+        self.device = solving_device(perturbation.device)  # of the search
+        self.objective = choice.objective(samples, self._origin(), widest_float(perturbation.device, self.given.device))
 
     def _origin(self) -> Tensor:
         """The outputs from which the way to the prediction sets a direction, where no class or target does.
@@ -57,7 +57,7 @@ class Evaluator:
             cells = torch.from_numpy(np.stack([self.units[place].to_cells(masks[place]) for place in places]))
             draws = None if draw is None else np.full(len(places), draw)
             pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None, draws)])
-            outputs[torch.tensor(places)] = (
+            outputs[torch.tensor(places, device="cpu")] = (
                 torch.cat([each for each, _ in pieces]).unflatten(0, (len(places), -1)).to(outputs)
             )
         return outputs
@@ -65,17 +65,17 @@ class Evaluator:
     def read_each(self, outputs: Tensor) -> list[Reading]:
         """For each sample, on the host, the mean reading of its rows."""
         samples, rows = outputs.shape[:2]
-        reading = self.objective.read(outputs.flatten(0, 1), torch.arange(samples).repeat_interleave(rows))
+        reading = self.objective.read(
+            outputs.flatten(0, 1), torch.arange(samples, device="cpu").repeat_interleave(rows)
+        )
         return split_on_host(_mean_reading(reading, rows), [1] * samples)
 
     def run(self, asking: Asking[Found], on_step: Callable[[], object]) -> Found:
-        device = self.perturbation.device.type
         readings: Any = None
         while True:
             # The caller's autocast is for the model. Non-finite outputs are expected, and never win.
-            plain = torch.autocast(device, enabled=False) if device in ("cpu", "cuda") else nullcontext()
             try:
-                with plain, torch.inference_mode(), np.errstate(all="ignore"):
+                with without_autocast(self.device), torch.inference_mode(), np.errstate(all="ignore"):
                     requests = asking.send(readings)
             except StopIteration as finished:
                 return finished.value
@@ -85,7 +85,7 @@ class Evaluator:
     def _answer(self, requests: list[Request]) -> list[Reading]:
         pieces = self.perturbation.outputs([self._in_cells(request) for request in requests])
         readings = [self.objective.read(outputs, samples - self.first) for outputs, samples in pieces]
-        columns = (torch.cat(column).to(self.perturbation.device) for column in zip(*readings, strict=True))
+        columns = (torch.cat(column).to(self.device) for column in zip(*readings, strict=True))
         rows = [self.perturbation.rows_per_mask if request.draws is None else 1 for request in requests]
         counts = [len(request.samples) * each for request, each in zip(requests, rows, strict=True)]
         by_request = zip(*(column.split(counts) for column in columns), strict=True)

@@ -88,7 +88,7 @@ class Group:
                 either_way=objective.name == "squared_error" and objective.quantity.name != "log_odds",
                 draws=perturbation.draws,
                 rows_per_mask=perturbation.rows_per_mask,
-                device=perturbation.device,
+                device=self.evaluator.device,
             )
             archives.append(archive := Archive(units.space, guide, budget))
             archive.findings = Findings(settled=not self.has_rows, gains=None if earlier is None else earlier[1])

@@ -133,7 +133,7 @@ def _one_for_each(name: str, value: object, count: int) -> tuple[object, ...]:
 
 
 def _maskable(value: object, like: Tensor) -> Tensor:
-    return checks.maskable(torch.tensor(True) if value is None else value, like)
+    return checks.maskable(torch.tensor(True, device="cpu") if value is None else value, like)
 
 
 def _groups(value: object, like: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def read_labels(given: object, samples: int) -> Labels | None:
             return list(given)
         if not any(isinstance(label, Tensor) for label in given):  # a loader collates a tuple of targets into those
             try:
-                given = torch.tensor(given)
+                given = torch.tensor(given, device="cpu")
             except (RuntimeError, TypeError, ValueError):
                 return None
     if not isinstance(given, Tensor) or given.shape[:1] != (samples,) or given.numel() == 0:

@@ -30,7 +30,7 @@ class Replacements:
     ) -> "Replacements":
         rows = _drawn_rows(given)
         values, drawn = [], []
-        medians = torch.zeros(len(inputs[0]), dtype=torch.bool)
+        medians = torch.zeros(len(inputs[0]), dtype=torch.bool, device="cpu")
         for place, (value, like) in enumerate(zip(given, inputs, strict=True)):
             draws = _draws(value, rows, place, inputs) if isinstance(value, Background) else None
             if draws is not None:
@@ -64,7 +64,7 @@ class Replacements:
 def _middle(draws: Tensor) -> Tensor:
     if draws.is_floating_point():
         return draws.to(torch.promote_types(draws.dtype, torch.float32)).nanmean(0).to(draws.dtype)
-    return draws.long().median(0).values.to(draws.dtype)
+    return draws.cpu().long().median(0).values.to(draws)  # deterministic CUDA has no median along an axis
 
 
 def _drawn_rows(given: Sequence[object]) -> tuple[int, ...]:

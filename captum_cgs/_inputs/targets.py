@@ -14,9 +14,9 @@ from captum_cgs._inputs.foreign import select_targets
 def checked_target(target: Any, samples: int) -> Any:
     """`target` in plain Python values, but for a tensor with a label at each step or for each output."""
     if isinstance(target, list) and target and all(isinstance(row, list | Tensor | np.ndarray) for row in target):
-        target = torch.stack([torch.as_tensor(row) for row in target])
+        target = torch.stack([torch.as_tensor(row, device="cpu") for row in target])
     if isinstance(target, Tensor | np.ndarray | np.generic):
-        labels = torch.as_tensor(target).detach().cpu()
+        labels = torch.as_tensor(target, device="cpu").detach()
         if labels.is_floating_point() and not (labels == labels.round()).all():
             raise TypeError("target holds fractions; expected integer indices into the model's output.")
         labels = labels.long()
@@ -40,7 +40,7 @@ def checked_target(target: Any, samples: int) -> Any:
 def selected_outputs(target: Any, shape: tuple[int, ...], class_axis: int) -> NDArray[np.int64]:
     """For each sample, the flat indices of the outputs that `target` selects from a batch of `shape`."""
     each = shape[1:] or (1,)
-    indices = torch.arange(prod(each)).reshape(each).expand(shape[0], *each)
+    indices = torch.arange(prod(each), device="cpu").reshape(each).expand(shape[0], *each)
     try:
         if isinstance(target, Tensor):
             if target.shape != indices.select(class_axis, 0).shape:

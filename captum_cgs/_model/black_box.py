@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._inputs.foreign import has_compiled
 from captum_cgs._model.errors import ROW_ADVICE, OutputShapeError
 
 # Rows and cells in one call. A CPU is fastest while a call fits its cache; an accelerator wants far more.
@@ -23,7 +24,7 @@ class BlackBox:
     """The model, for the samples of one batch.
 
     Attributes:
-        rows_per_call: The most rows in a call. Given, it also keeps calls to a few sizes, for `torch.compile`.
+        rows_per_call: The most rows in a call. Given, or once anything is compiled, calls keep to a few sizes.
         whole_batches: Whether each call must hold one row of every sample, in order. Missing rows are then filled
             in, and counted, so ask for the same number of rows for all samples at once.
         rows: How many rows of each sample the model has answered.
@@ -49,6 +50,8 @@ class BlackBox:
         self.may_squeeze = not self.whole_batches
         self.check_large_call: Callable[[int, Tensor], None] | None = None
         self._few_sizes = rows_per_call is not None
+        # The probe repeats its first call, and must meet the same kernels even if that call was the first to compile.
+        self._first_size = None if self._few_sizes or has_compiled() else len(batch)
 
     def predict(self, samples: Tensor) -> Tensor:
         """The outputs for whole samples."""
@@ -89,14 +92,17 @@ class BlackBox:
     def _call_size(self, waiting: int) -> int:
         if waiting >= self.rows_per_call:
             return self.rows_per_call
-        return next(size for size in _SMALLER_SIZES if size <= waiting) if self._few_sizes else waiting
+        # A compiled model may compile anew for each size, and may hide anywhere in a function.
+        if waiting != self._first_size and (self._few_sizes or has_compiled()):
+            return next(size for size in _SMALLER_SIZES if size <= waiting)
+        return waiting
 
     def _in_whole_batches(self, inputs: Sequence[Tensor], samples: Tensor) -> Tensor:
         """Call n holds each sample's nth row, or the sample itself where it has no more."""
         order = samples.argsort(stable=True)
         turns = torch.empty_like(samples)
-        turns[order] = torch.arange(len(samples)) - torch.searchsorted(samples[order], samples[order])
-        everyone, calls = torch.arange(len(self.batch)), []
+        turns[order] = torch.arange(len(samples), device="cpu") - torch.searchsorted(samples[order], samples[order])
+        everyone, calls = torch.arange(len(self.batch), device="cpu"), []
         for turn in range(int(turns.max()) + 1):
             rows = (turns == turn).nonzero()[:, 0]
             filled = [tensor.clone() for tensor in self.batch.inputs]

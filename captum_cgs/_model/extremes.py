@@ -14,7 +14,7 @@ def extreme_outputs(box: BlackBox) -> Tensor | None:
     batch = box.batch
     rows = list(map(_extreme_rows, batch.inputs, batch.fully_masked(), batch.maskable, batch.layout.parts))
     try:
-        return box.outputs(rows, torch.arange(len(batch)).repeat_interleave(EXTREME_ROWS)).cpu()
+        return box.outputs(rows, torch.arange(len(batch), device="cpu").repeat_interleave(EXTREME_ROWS)).cpu()
     except Exception:
         return None
 

@@ -67,7 +67,9 @@ def _lacks_batch_axis(box: BlackBox) -> bool:
     if others or inputs.ndim != 2 or box.rows.any():
         return False
     try:
-        output = box.forward_func(inputs[None].clone(), *box.batch.extra_args.for_call(torch.arange(len(inputs))))
+        output = box.forward_func(
+            inputs[None].clone(), *box.batch.extra_args.for_call(torch.arange(len(inputs), device="cpu"))
+        )
     except Exception:
         return False
     return isinstance(output, Tensor) and (output.ndim == 0 or len(output) == 1)

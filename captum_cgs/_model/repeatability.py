@@ -39,7 +39,7 @@ class RepeatabilityCheck:
 
     def __init__(self, box: BlackBox, max_evals: int | None, random_state: RandomState) -> None:
         self.box, self.max_evals, self.random_state = box, max_evals, random_state
-        self.samples = torch.arange(len(box.batch))
+        self.samples = torch.arange(len(box.batch), device="cpu")
         self.outputs = box.predict(self.samples)
         # A hint and no proof, as another thread may have drawn.
         self.uses_rng = any(generator.library == "torch" for generator in random_state.moved())
@@ -144,7 +144,7 @@ class RepeatabilityCheck:
         """Call each sample twice beside its row of `company`. Its (2, samples, outputs) outputs, and the company's."""
         box, count = self.box, len(self.samples)
         samples = self.samples.repeat_interleave(_COMPANY_ROWS)
-        places = torch.arange(len(samples))
+        places = torch.arange(len(samples), device="cpu")
         is_sample = places % _COMPANY_ROWS != torch.where(samples % 2 == 0, 0, 2)  # company first and last in turn
         rows = [torch.cat(pair)[samples + count * is_sample] for pair in zip(company, box.batch.inputs, strict=True)]
         # The samples are parted, and the first call differs in size from the batch.

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from captum_cgs._inputs.modules import module_behind, modules_named_by
+from captum_cgs._inputs.modules import module_behind, modules_named_by, names_compiled_code
 
 # Larger weights are not copied. Few layers write to a weight in a call, and a copy would double a large model's memory.
 _MOST_COPIED_WEIGHTS = 2**24
@@ -77,18 +77,16 @@ class EvalMode:
     @contextmanager
     def discovering(self, function: Callable[..., object]) -> Iterator[None]:
         """Hold the modules of `function`, even those that it hides in a closure and calls in this block."""
-        if (owner := module_behind(function)) is not None:
-            self.roots.append(owner)
-            self._hold(owner)
+        for module in (named := modules_named_by(function)):  # a call of a method, such as predict, fires no hook
+            self._hold(module)
+        if module_behind(function) is not None or names_compiled_code(function):  # a hook would make it compile anew
+            self.roots += named
             yield
             return
-        for module in modules_named_by(function):  # a call of a method, such as model.predict, fires no hook
-            self._hold(module)
         thread, called = threading.get_ident(), set[int]()
 
-        @torch.compiler.disable
         def on_call(module: nn.Module, _: object) -> None:
-            if threading.get_ident() == thread and id(module) not in called:
+            if not torch.compiler.is_compiling() and threading.get_ident() == thread and id(module) not in called:
                 called.update(map(id, module.modules()))
                 self.roots.append(module)
                 self._hold(module)

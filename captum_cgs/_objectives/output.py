@@ -117,8 +117,8 @@ def _marked(target: Any, shape: tuple[int, ...], axis: int, is_binary: bool) -> 
     """Booleans of `shape`, true at the classes that `target` names."""
     if isinstance(target, tuple) or (isinstance(target, list) and isinstance(target[0], tuple)):
         selected = torch.from_numpy(selected_outputs(target, shape, axis))
-        return torch.zeros(shape, dtype=torch.bool).flatten(1).scatter(1, selected, True).reshape(shape)
-    classes = torch.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
+        return torch.zeros(shape, dtype=torch.bool, device="cpu").flatten(1).scatter(1, selected, True).reshape(shape)
+    classes = torch.arange(shape[axis], device="cpu").reshape(-1, *[1] * (len(shape) - axis - 1))
     if not isinstance(target, Tensor):
         if is_binary and -1 in np.ravel(target):
             raise ValueError("As an index, -1 is yes; as a label, it is no.")

@@ -101,7 +101,7 @@ class Explainer:
             except NonFiniteOutputError:
                 if not allow_nan:
                     raise
-                return box.predict(torch.arange(len(samples)))
+                return box.predict(torch.arange(len(samples), device="cpu"))
 
     def explain(self, samples: Samples, memories: Sequence[Tensor | None] | None = None) -> list[Found]:
         samples = self.with_baselines(samples)

@@ -37,6 +37,6 @@ def sample_keys(batch: Batch) -> list[str]:
         if part.time_dim is None:
             trimmed.append(list(inputs))
             continue
-        lengths = (part.to_grid(inputs != 0).any(1) * torch.arange(1, part.steps + 1)).amax(1).tolist()
+        lengths = (part.to_grid(inputs != 0).any(1) * torch.arange(1, part.steps + 1, device="cpu")).amax(1).tolist()
         trimmed.append([row.narrow(part.time_dim - 1, 0, n) for row, n in zip(inputs, lengths, strict=True)])
     return [fingerprint(tensors) for tensors in zip(*trimmed, strict=True)]

@@ -74,8 +74,12 @@ def _model_probes(explainer: Explainer, first: Samples, is_half: bool) -> dict[s
 def _whole_and_masked(batch: Batch) -> Masked:
     """Each sample as it is, and then with half of its cells replaced by the first draw, in ever more pieces."""
     layout, samples = batch.layout, np.arange(_PAIRS) * len(batch) // _PAIRS
-    ids = torch.arange(layout.cells) if batch.groups is None else layout.flatten(batch.groups)[samples].cpu()
-    pieces = 1 + 2 * torch.arange(_PAIRS)[:, None]
+    ids = (
+        torch.arange(layout.cells, device="cpu")
+        if batch.groups is None
+        else layout.flatten(batch.groups)[samples].cpu()
+    )
+    pieces = 1 + 2 * torch.arange(_PAIRS, device="cpu")[:, None]
     halves = (ids * pieces * 2 // (ids.abs().max() + 1) % 2 == 0) & layout.flatten(batch.maskable)[samples].cpu()
     masks = torch.stack([torch.zeros_like(halves), halves], 1).flatten(0, 1)
     return Masked(samples.repeat(2), masks, None, draws=np.zeros(len(masks), np.int64))
@@ -83,14 +87,17 @@ def _whole_and_masked(batch: Batch) -> Masked:
 
 def _search_probe(settings: Settings, layout: Layout) -> Probe:
     """How often the search masks each cell for a plain linear model."""
-    weights, counts = torch.arange(layout.cells, dtype=torch.float64).sin(), torch.zeros(1, layout.cells)
+    weights, counts = (
+        torch.arange(layout.cells, dtype=torch.float64, device="cpu").sin(),
+        torch.zeros(1, layout.cells, device="cpu"),
+    )
 
     def linear(*inputs: Tensor) -> Tensor:
         cells = layout.flatten(inputs)
         counts.add_((cells == 0).sum(0))
         return cells @ weights
 
-    ones = layout.unflatten(torch.ones(1, layout.cells, dtype=torch.float64))
+    ones = layout.unflatten(torch.ones(1, layout.cells, dtype=torch.float64, device="cpu"))
     batch = Batch.checked(ones, tuple(part.time_dim for part in layout.parts), baselines=0)
     explain_batch(linear, replace(settings, objective=None, output=None), batch, None, None, False, masks_only=True)
     return _probe(counts, counts, (0, 1e-9))
@@ -107,7 +114,7 @@ def _probe(results: Tensor, again: Tensor, rounding: tuple[float, float]) -> Pro
 def _folded(results: Tensor) -> Tensor:
     """With unequal weights, so that swapping two results changes the sums."""
     values = results.detach().cpu().double().reshape(len(results), -1).nan_to_num(0, 0, 0)
-    places = torch.arange(values.shape[1])
+    places = torch.arange(values.shape[1], device="cpu")
     sums = values.new_zeros(len(values), min(len(places), _COLUMNS))
     return sums.index_add(1, places % _COLUMNS, values * (1 + (places // _COLUMNS).double().sin() / 2))
 

@@ -59,7 +59,7 @@ class Samples:
 
     def take(self, rows: list[int]) -> "Samples":
         fields = {name: _rows_of(getattr(self, name), rows) for name in _BY_SAMPLE}
-        return replace(self, batch=self.batch.take(torch.tensor(rows)), **fields)
+        return replace(self, batch=self.batch.take(torch.tensor(rows, device="cpu")), **fields)
 
     def among(self, keys: Collection[str]) -> "Samples | None":
         """The samples with these fingerprints, each once."""
@@ -68,7 +68,9 @@ class Samples:
 
     def oddness(self) -> list[tuple[float, ...]]:
         """How unlike a class or a one-hot row each label is: by fractions, then by size, then by its sum."""
-        labels = torch.zeros(len(self), 1) if self.label_values is None else self.label_values.nan_to_num(0)
+        labels = (
+            torch.zeros(len(self), 1, device="cpu") if self.label_values is None else self.label_values.nan_to_num(0)
+        )
         signs = labels.frac().ne(0).any(1), labels.amax(1), (labels.sum(1) - 1).abs()
         return list(zip(*(sign.tolist() for sign in signs), strict=True))
 
@@ -101,7 +103,7 @@ class Samples:
         """Of all that their explanations depend on."""
         batch, baselines = self.batch, self.batch.baselines
         tensors = *batch.inputs, *baselines.values, *baselines.drawn, *batch.maskable, *(batch.groups or ())
-        extra = tree_leaves(batch.extra_args.for_call(torch.arange(len(batch))))
+        extra = tree_leaves(batch.extra_args.for_call(torch.arange(len(batch), device="cpu")))
         # Other objects print their address, which changes from run to run.
         plain = [value for value in extra if isinstance(value, Tensor | np.ndarray | str | int | float)]
         return fingerprint([*tensors, *plain, *chain(*self.times), self.labels, self.target, self.has_baselines])

@@ -38,7 +38,8 @@ def aup(masks: Tensors, truth: Tensors, *, time_dim: TimeDim = None, per_sample:
     """
     cells, salient = _with_truth(masks, truth)
     levels, order = cells.sort(1, descending=True)
-    precision = salient.gather(1, order).cumsum(1) / torch.arange(1, cells.shape[1] + 1, device=cells.device)
+    hits = salient.gather(1, order).long().cumsum(1)  # deterministic CUDA sums only integers like this
+    precision = hits.to(cells) / torch.arange(1, cells.shape[1] + 1, device=cells.device)
     widths = -levels.diff(dim=1, append=levels.new_zeros(len(levels), 1))
     return _reduced((precision * widths).sum(1), per_sample)
 

@@ -99,7 +99,7 @@ def _explanation(row: dict[str, Any], version: int) -> Explanation:
         fields["baseline"] = "given" if any(tensor.any() for tensor in fields["baselines"]) else "zero"
         fields["stored_summary"] = row["summary"]
     layout = Layout.of_sample(fields["inputs"], fields["time_dims"])
-    cells = torch.zeros(1, layout.cells, dtype=torch.bool)
+    cells = torch.zeros(1, layout.cells, dtype=torch.bool, device="cpu")
     for strip in fields["strips"]:
         cells.numpy()[0, layout.first_cells[strip.feature] :][strip.start : strip.stop] = True
     pairs = zip(layout.unflatten(cells), fields["inputs"], strict=True)
