@@ -246,7 +246,7 @@ class Explanation:
     def _repr_html_(self) -> str:
         from captum_cgs._results import html
 
-        return html.explanation(self)
+        return html.notebook(self)
 
     def __repr__(self) -> str:
         return f"Explanation({len(self.strips)} strips, {len(self.against)} against, {self.rows} rows)"

@@ -40,11 +40,11 @@ def gist(kind: str, name: str, period: float, seconds: float, is_forecast: bool)
     return _GISTS["season" if is_forecast and kind == "rhythm" else kind].format(name=name, period=length)
 
 
-def reason(why: Explanation, reason: Reason) -> str:
-    """Its gist, with its time unless it lasts for most of the series."""
+def reason(why: Explanation, reason: Reason, *, timed: bool = True) -> str:
+    """Its gist, and if `timed`, its time unless it lasts for most of the series."""
     strip = reason.strip
     text = gist(reason.kind, strip.name, strip.period, period_in_seconds(why, strip), why.forecast_feature is not None)
-    if sum(each.length for each in reason.strips) > len(why.series[strip.feature]) / 2:
+    if not timed or sum(each.length for each in reason.strips) > len(why.series[strip.feature]) / 2:
         return text
     if len(reason.strips) == 1:
         return f"{text} {at(why, strip)}"

@@ -22,7 +22,7 @@ class Reason(NamedTuple):
 
     number: int
     strips: tuple[Strip, ...]  # strongest first, of one feature and one aspect
-    kind: str  # their aspect, with its direction where they share one; see `kind_of`
+    kind: str  # their aspect, with its direction where they share one; see `_kind`
     strength: float
     is_against: bool
 
@@ -38,10 +38,11 @@ class Reason(NamedTuple):
 def gathered(why: Explanation) -> list[Reason]:
     """Those for the prediction and then those against it, each side with its strongest first."""
     reasons: list[Reason] = []
+    is_centred = _is_centred(why)
     for strips, is_against in ((why.strips, False), (why.against, True)):
         groups = sorted(_groups(why, strips), key=lambda group: -sum(map(why.strength, group)))
         for group in groups:
-            kind, *others = {kind_of(why, strip) for strip in group}
+            kind, *others = {_kind(why, strip, is_centred) for strip in group}
             strength = sum(map(why.strength, group))
             reasons.append(Reason(len(reasons) + 1, group, group[0].aspect if others else kind, strength, is_against))
     return reasons
@@ -80,7 +81,14 @@ def period_bands(periods: ArrayLike, weights: ArrayLike) -> NDArray[np.int64]:
     return bands
 
 
-def kind_of(why: Explanation, strip: Strip) -> str:
+def _is_centred(why: Explanation) -> bool:
+    """Whether the baseline lies amid the sample's values, as zero does in standardised data."""
+    given, baseline = np.concatenate(why.series), np.concatenate(why.baseline_series)
+    above, below = int((given > baseline).sum()), int((given < baseline).sum())
+    return min(above, below) > (above + below) / 10
+
+
+def _kind(why: Explanation, strip: Strip, is_centred: bool) -> str:
     """The aspect, or more exactly "high", "low", "swing", "missing", "high level", "low level", "rise" or "fall"."""
     given, part = stretch(why, strip)
     if strip.aspect == "trend":
@@ -93,8 +101,8 @@ def kind_of(why: Explanation, strip: Strip) -> str:
     if strip.aspect == "values" and abs(change) < mean(np.abs(part)) / 2:
         return "swing"
     # A pulse of 50 is above a baseline of zero, but is not high.
-    is_unusual = has_usual_baseline(why, strip) or change * (mean(given) - mean(why.series[strip.feature])) > 0
-    if not (is_unusual and abs(change) > 0):
+    stands_out = change * (mean(given) - mean(why.series[strip.feature])) > 0
+    if not (abs(change) > 0 and (stands_out or is_centred or has_usual_baseline(why, strip))):
         return strip.aspect
     direction = "high" if change > 0 else "low"
     return direction if strip.aspect == "values" else f"{direction} level"

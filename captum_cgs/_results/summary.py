@@ -1,23 +1,24 @@
-"""Count the strips of many explanations."""
+"""What a model relies on, over many explanations."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from captum_cgs._inputs.labels import class_name, is_one_hot, read_labels
-from captum_cgs._results import table
+from captum_cgs._inputs.labels import class_name
+from captum_cgs._results import outcome, reliance, table
+from captum_cgs._results.classes import ClassNamer
 from captum_cgs._results.explanation import Explanation, numbered
-from captum_cgs._results.formatting import counted
+from captum_cgs._results.formatting import counted, listed
+from captum_cgs._results.reliance import Reliance
 
-_PLACE = [(name, "i8") for name in ("row", "feature", "start", "stop")]
-_STRIP = np.dtype([*_PLACE, ("effect", "f8"), ("contribution", "f8")])
-_PRINTED_FEATURES = 10
+_STRIP = np.dtype([*((name, "i8") for name in ("row", "feature", "start", "stop")), ("effect", "f8")])
+_PRINTED_FEATURES, _PRINTED_REASONS = 10, 2
 
 
 class FeatureRank(NamedTuple):
@@ -25,14 +26,14 @@ class FeatureRank(NamedTuple):
     name: str
     effect: float  # the sum of its strips' effects, averaged over samples
     share: float  # of the samples, that have a strip in it
-    contribution: float  # the same sum of its strips' contributions, by size; NaN if none was measured
+    contribution: float  # the mean size of its total, or without totals of its strips' sum; NaN if none was measured
     weight: float  # its share of all the features' contributions, or without those of their effects
 
 
 class Likeness(NamedTuple):
     sample: int
     label: str | None
-    likeness: float  # the cosine between its mask and the mean of its classmates' masks, from 0 to 1
+    likeness: float  # of what it rests on to what its classmates do, from 0 to 1
 
 
 class Summary:
@@ -55,29 +56,36 @@ class Summary:
         source = tuple(explanations) if isinstance(explanations, list) else explanations
         self._source = source if isinstance(source, Sequence) else None
         self.samples: list[int] = []
-        own_labels, strips = [], []
-        self._predicted: list[str | None] = []
         self._lengths: list[tuple[int, ...]] = []  # for each sample, the steps of each input tensor
+        strips, reasons, totals, facts = [], [], [], []
         for row, (sample, why) in enumerate(numbered(explanations)):
             if row == 0:
                 self.feature_names, self._class_names = why.feature_names, why.class_names
                 self._features = [part.features for part in why.layout.parts]
                 self._model_classes = why.output.classes(why.prediction.shape) if why.output else 0
+                self.is_classifier, self._is_forecast = why.is_classifier, why.forecast_feature is not None
             if why.feature_names != self.feature_names:
                 raise ValueError(f"explanations has other features at sample {sample} than at its first; split it.")
             self.samples.append(sample)
-            own_labels.append(why.label)
-            self._predicted.append(_predicted_class(why))
             self._lengths.append(tuple(part.steps for part in why.layout.parts))
-            found = [(row, s.feature, s.start, s.stop, s.effect, abs(s.contribution)) for s in why.strips]
-            strips.append(np.array(found, _STRIP))
+            predicted, explained = _classes(why)
+            facts.append((why.label, predicted, explained, bool(why.doubts)))
+            strips.append(np.array([(row, s.feature, s.start, s.stop, s.effect) for s in why.strips], _STRIP))
+            # Where another class was explained, what speaks against that is what the prediction rests on.
+            reasons.append(reliance.recorded(row, why, is_against=explained != predicted))
+            totals.append(_totals(why))
         if not self.samples:
             raise ValueError("explanations is empty; expected at least one.")
-        self._strips = np.concatenate(strips)
+        self._strips, self._reasons, self._totals = np.concatenate(strips), np.concatenate(reasons), np.stack(totals)
         self.has_strips = np.array([len(each) > 0 for each in strips])
-        self.labels = np.array(own_labels if labels is None else [self._named(each) for each in labels], object)
-        if len(self.labels) != len(self):
-            raise ValueError(f"labels has {len(self.labels)} entries for {len(self)} explanations; give one each.")
+        own_labels, self.predicted, self.explained, has_doubts = np.array(facts, object).T
+        self.has_doubts = has_doubts.astype(bool)
+        given = list(own_labels if labels is None else labels)
+        if len(given) != len(self):
+            raise ValueError(f"labels has {len(given)} entries for {len(self)} explanations; give one each.")
+        float_limit = np.inf if self.is_classifier else max(why.prediction.numel(), 2)  # plain outputs may be logits
+        self._named = ClassNamer(given, self._class_names, list(self.predicted), float_limit)
+        self.labels = np.array(list(map(self._named, given)), object)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -85,7 +93,7 @@ class Summary:
     @property
     def measure(self) -> str:
         """What features are ranked by: "contribution", or "effect" where no strip has one."""
-        return "effect" if np.isnan(self._strips["contribution"]).all() else "contribution"
+        return "effect" if np.isnan(self._totals).all() else "contribution"
 
     @property
     def classes(self) -> dict[str, int]:
@@ -105,10 +113,22 @@ class Summary:
     @property
     def correct(self) -> NDArray[np.bool_] | None:
         """Whether each prediction is its sample's label. None unless every label is one of the model's classes."""
-        known = {class_name(index, self._class_names) for index in range(self._model_classes)}
-        if None in self._predicted or not set(self.labels) <= known:
-            return None
-        return self.labels == np.array(self._predicted, object)
+        is_known = None not in self.predicted and self.classes and not self.label_mismatch
+        return self.labels == self.predicted if is_known else None
+
+    @cached_property
+    def label_mismatch(self) -> str:
+        """Why a classifier's predictions cannot be told right from wrong by the labels that were given, if so."""
+        known = [class_name(index, self._class_names) for index in range(self._model_classes)]
+        if None in self.predicted or not self.classes:
+            return ""
+        if strangers := [repr(label) for label in self.classes if label not in known]:
+            cause = f"the labels hold {listed(strangers, 3)}, and the classes are {listed(list(map(repr, known)), 6)}"
+        elif None in self.labels:
+            cause = f"there is no label for {counted(list(self.labels).count(None), 'sample')}"
+        else:
+            return ""
+        return f"Right cannot be told from wrong: {cause}."
 
     def frequency(self, label: Any = None, *, correct: bool | None = None) -> NDArray[np.float64]:
         """(features, steps): the share of samples, or of a class's, whose mask holds each cell.
@@ -123,13 +143,11 @@ class Summary:
             return counts / np.repeat(reached, self._features, 0)
 
     def feature_ranking(self, label: Any = None, *, correct: bool | None = None) -> list[FeatureRank]:
-        """The features, from the largest contribution down: over all samples, a class, or right or wrong ones."""
+        """The features, from the largest total down: over all samples, a class, or right or wrong ones."""
         rows, count = self._rows(label, correct), len(self.feature_names)
         strips = self._strips_of(rows)
-        effects, contributions = (
-            np.bincount(strips["feature"], np.nan_to_num(strips[name], posinf=0), count) / rows.sum()
-            for name in ("effect", "contribution")
-        )
+        effects = np.bincount(strips["feature"], np.nan_to_num(strips["effect"], posinf=0), count) / rows.sum()
+        contributions = np.nan_to_num(self._totals[rows], posinf=0).mean(0)
         pairs = np.unique(strips["row"] * count + strips["feature"])  # each sample counts once for a feature
         used = np.bincount(pairs % count, minlength=count) / rows.sum()
         sizes = contributions
@@ -138,30 +156,46 @@ class Summary:
         numbers = np.column_stack([effects, used, contributions, sizes / (sizes.sum() or 1)]).tolist()
         return [FeatureRank(i, self.feature_names[i], *numbers[i]) for i in np.lexsort((-used, -sizes)).tolist()]
 
+    def reliances(self, label: Any = None, *, correct: bool | None = None) -> list[Reliance]:
+        """What about the features the predictions rest on, such as a rhythm of some period, the strongest first."""
+        return self.reliances_of(self._rows(label, correct))
+
+    def reliances_of(self, rows: NDArray[np.bool_]) -> list[Reliance]:
+        reasons = self._reasons[rows[self._reasons["row"]]]
+        return reliance.pooled(reasons, int(rows.sum()), self.feature_names, self._is_forecast)
+
     def strip_lengths(self, label: Any = None) -> NDArray[np.int64]:
         """The length of every strip, in steps."""
         strips = self._strips_of(self._rows(label))
         return strips["stop"] - strips["start"]
 
     def likeness(self) -> NDArray[np.float64]:
-        """For each sample, its mask's likeness to the others of its class; NaN if there are none."""
+        """For each sample, how like the others of its class it is in what it rests on; NaN if there are none."""
         likeness = np.full(len(self), np.nan)
         for label, size in Counter(self.labels).items():
             if size > 1:
                 rows = self.labels == label
-                likeness[rows] = self._likeness(rows)
+                likeness[rows] = reliance.likeness(self._reasons[rows[self._reasons["row"]]], len(self))[rows]
         return likeness
 
     def least_typical(self, count: int | None = 10) -> list[Likeness]:
-        """The samples whose masks are least like the others of their class. Without labels, all are one class."""
+        """The samples that rest on other things than their class does. Without labels, all are one class."""
         everyone = map(Likeness, self.samples, self.labels, self.likeness().tolist())
         found = [each for each in everyone if not np.isnan(each.likeness)]
         return sorted(found, key=lambda each: (each.likeness, each.sample))[:count]
 
-    def to_html(self, path: str | PathLike[str], *, title: str = "What the model relies on") -> None:
-        """Write one page that needs no other file and no network. It shows the values of up to 12 samples."""
-        from captum_cgs._results import html
+    def to_html(
+        self, path: str | PathLike[str], *, title: str = "What the model relies on", before: "Summary | None" = None
+    ) -> None:
+        """Write one page that needs no other file and no network. It holds values from every sample.
 
+        Args:
+            before: The `Summary` of an earlier model. The page then says what this one relies on that it did not.
+        """
+        from captum_cgs._results.report import report
+
+        if before is not None and not isinstance(before, Summary):
+            raise TypeError(f"before is of type {type(before).__name__}; expected the Summary of an earlier model.")
         if self._source is None:
             raise TypeError(
                 "This Summary read its explanations from an iterator, and the report needs some of them again. "
@@ -169,29 +203,23 @@ class Summary:
             )
         if not Path(path).parent.is_dir():
             raise FileNotFoundError(f"path is {str(path)!r}, in a folder that does not exist; create that first.")
-        Path(path).write_text(html.report(self, self._source, title), encoding="utf-8")
+        Path(path).write_text(report(self, self._source, title, before), encoding="utf-8")
 
     def __str__(self) -> str:
-        lengths = self.strip_lengths()
-        if not len(lengths):
-            return f"{counted(len(self), 'sample')}, with no strips."
-        ranks = [rank for rank in self.feature_ranking()[:_PRINTED_FEATURES] if rank.share]
-        rows = [[rank.name, f"{rank.weight:.0%}", f"{rank.share:.0%}"] for rank in ranks]
-        strips = f"{len(lengths) / len(self):.1f} strips each, of median length {np.median(lengths):g}"
-        lines = table.as_lines([["feature", f"share of {self.measure}s", "in masks"], *rows])
-        return "\n".join([f"{counted(len(self), 'sample')}, with {strips}. The strongest features:", *lines])
+        correct, reliances = self.correct, self.reliances()
+        facts = [counted(len(self), "sample")]
+        facts += [] if correct is None else [f"{correct.sum():,} predicted right"]
+        facts += [f"{self.has_doubts.sum():,} with a doubt"] if self.has_doubts.any() else []
+        rows = [["feature", "share", "in samples", "mostly"]]
+        for rank in self.feature_ranking()[:_PRINTED_FEATURES]:
+            own = [each.text for each in reliances if each.feature == rank.feature][:_PRINTED_REASONS]
+            if rank.share or rank.weight >= 0.005:
+                rows.append([rank.name, f"{rank.weight:.0%}", f"{rank.share:.0%}", ", ".join(own)])
+        lines = [f"{', '.join(facts)}. " + ("The model relies on:" if rows[1:] else "There are no strips.")]
+        return "\n".join([*lines, *(table.as_lines(rows) if rows[1:] else []), self.label_mismatch]).rstrip()
 
     def __repr__(self) -> str:
         return f"Summary({len(self)} samples, {len(self.classes)} classes)"
-
-    def _named(self, label: Any) -> str | None:
-        label = label.tolist() if hasattr(label, "tolist") else label
-        read = read_labels([label], 1)
-        if isinstance(read, Tensor) and read.ndim == 2 and is_one_hot(read, 1):
-            read = read.long().argmax(1)
-        if isinstance(read, Tensor) and read.ndim == 1:
-            return class_name(int(read), self._class_names)
-        return None if label is None else str(label)
 
     def _rows(self, label: Any, correct: bool | None = None) -> NDArray[np.bool_]:
         rows = np.ones(len(self), bool) if label is None else self.labels == self._named(label)
@@ -200,7 +228,8 @@ class Summary:
             raise ValueError(f"label is {label!r}, which no sample has; {remedy}.")
         if correct is not None:
             if self.correct is None:
-                raise ValueError("correct needs a classifier's explanations, and labels that are among its classes.")
+                need = "correct needs a classifier's explanations, and labels that are among its classes."
+                raise ValueError(f"{need} {self.label_mismatch}".strip())
             rows = rows & (self.correct == correct)
             if not rows.any():
                 raise ValueError(f"correct is {correct}, but no such prediction is {'right' if correct else 'wrong'}.")
@@ -217,19 +246,22 @@ class Summary:
         np.add.at(changes, (strips["feature"], strips["stop"]), -1)
         return changes.cumsum(1)[:, :-1]
 
-    def _likeness(self, rows: NDArray[np.bool_]) -> NDArray[np.float64]:
-        counts, strips = self._counts(rows), self._strips_of(rows)
-        totals = np.pad(counts.cumsum(1), ((0, 0), (1, 0)))
-        under = totals[strips["feature"], strips["stop"]] - totals[strips["feature"], strips["start"]]
-        cells = np.bincount(strips["row"], strips["stop"] - strips["start"], len(self))[rows]
-        shared = np.bincount(strips["row"], under, len(self))[rows]  # each mask's product with the sum of all
-        others = np.square(counts).sum() - 2 * shared + cells  # the squared length of the classmates' sum
-        return np.where((cells == 0) & (others == 0), 1, (shared - cells) / np.sqrt(np.maximum(cells * others, 1)))
+
+def _classes(why: Explanation) -> tuple[str | None, str | None]:
+    """The class that is predicted, and that which is explained. None unless the model makes one decision."""
+    predicted, explained = outcome.predicted_class(why), outcome.explained_class(why)
+    if predicted is None:
+        return None, None
+    return class_name(predicted, why.class_names), class_name(
+        predicted if explained is None else explained, why.class_names
+    )
 
 
-def _predicted_class(why: Explanation) -> str | None:
-    """None unless the model makes one decision between classes."""
-    probabilities = why.probabilities(why.prediction)
-    if probabilities is None or len(probabilities) > 1:
-        return None
-    return class_name(int(probabilities.argmax()), why.class_names)
+def _totals(why: Explanation) -> NDArray[np.float64]:
+    """The size of each feature's total, or without those of its strips' sum. NaN if neither was measured."""
+    if why.feature_totals:
+        return np.abs(why.feature_totals)
+    strips, features = why.strips + why.against, len(why.feature_names)
+    if not why.has_contributions:
+        return np.full(features, np.nan)
+    return np.abs(np.bincount([s.feature for s in strips], np.nan_to_num([s.contribution for s in strips]), features))

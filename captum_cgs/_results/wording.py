@@ -30,10 +30,14 @@ def headline(why: Explanation) -> list[str]:
     if why.stored_summary is not None:
         return [why.stored_summary]
     told = outcome(why)
-    if is_one_class(why) and min(why.value, why.reference) > 0 and abs(why.value - why.reference) < _SMALL_LOG_ODDS:
+    if _is_like_the_baseline(why):
         baseline = percent(probability(why.reference))
-        return [f"Nothing sets this sample apart: the baseline gets the same class ({baseline}).", f"{told.statement}."]
-    sentences = _because(why, told) if why.strips else _without_strips(why, told)
+        sentences = [f"Nothing sets this sample apart: {told.statement}, and the baseline gets {baseline}."]
+        if not any(reason.strength >= _SMALL_LOG_ODDS for reason in why.reasons):
+            return sentences
+        sentences += [f"Pushing for it: {named(why, main_reasons(why))}."] if why.strips else []
+    else:
+        sentences = _because(why, told) if why.strips else _without_strips(why, told)
     if against := main_reasons(why, is_against=True):
         sentences.append(f"Pushing the other way: {named(why, against)}.")
     return sentences
@@ -52,7 +56,10 @@ def main_reasons(why: Explanation, *, is_against: bool = False) -> list[Reason]:
 
 
 def named(why: Explanation, reasons: list[Reason]) -> str:
-    return listed([phrases.reason(why, reason) for reason in reasons])
+    """The first with its time, and the others with theirs only where they would read alike."""
+    gists = [phrases.reason(why, reason, timed=False) for reason in reasons]
+    is_timed = [place == 0 or gists.count(gist) > 1 for place, gist in enumerate(gists)]
+    return listed([phrases.reason(why, each, timed=timed) for each, timed in zip(reasons, is_timed, strict=True)])
 
 
 def describe(why: Explanation, strip: Strip) -> str:
@@ -92,6 +99,12 @@ def largest_share(why: Explanation) -> float:
     """The scale on which contributions are rounded."""
     shares = [*(reason.contribution for reason in why.reasons), *why.feature_totals, why.rest]
     return max((abs(share) for share in shares if math.isfinite(share)), default=0)
+
+
+def _is_like_the_baseline(why: Explanation) -> bool:
+    """Whether the baseline gets the predicted class too, and about as surely."""
+    is_same_class = is_one_class(why) and why.value > 0 and why.reference > 0
+    return is_same_class and abs(why.value - why.reference) < _SMALL_LOG_ODDS
 
 
 def _edit(edit: str) -> str:

@@ -93,7 +93,7 @@ def _lines(paragraphs: Sequence[str], columns: int = _TITLE_LETTERS) -> list[str
 
 def legend_below(ax: Axes, keys: list[Artist]) -> None:
     if keys:
-        below = ax.transAxes + ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)  # inches, past the axis's name
+        below = ax.transAxes + ScaledTranslation(0, -0.47, ax.figure.dpi_scale_trans)  # inches, past the axis's name
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
         ax.legend(handles=keys, ncols=3, fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
 

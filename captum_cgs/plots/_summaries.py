@@ -57,23 +57,23 @@ def frequency_picture(
         name_axes(ax, "step" if number + columns >= len(panels) else "")
         set_title(ax, title)
     bar = figure.colorbar(image, ax=grid, format=PercentFormatter(1), aspect=20 * rows, pad=0.02)
-    bar.set_label("share of the masks", fontsize=9)
+    bar.set_label("share of the samples", fontsize=9)
     for ax in grid.flat[len(panels) :]:
         ax.set_visible(False)
     return figure
 
 
 def plot_feature_ranking(summary: Summary, ax: Axes | None = None, *, label: Any = None) -> Figure | Axes:
-    """The 40 features with the largest contributions, over all samples or one class."""
+    """The 40 features with the largest totals, over all samples or one class."""
     ranks = _checked(summary).feature_ranking(label)
-    ranks = [rank for rank in ranks[:_MAX_ROWS] if rank.share] or ranks[:1]
+    ranks = [rank for rank in ranks[:_MAX_ROWS] if rank.share or rank.weight] or ranks[:1]
     ax, drawn = axes_or_new(ax, 7, 1.3 + 0.24 * len(ranks))
     bars = ax.barh(range(len(ranks)), [getattr(rank, summary.measure) for rank in ranks], color=SALIENT)
     ax.bar_label(bars, [f"in {rank.share:.0%}" for rank in ranks], fontsize=8, color=FAINT, padding=3)
     ax.margins(x=0.12)
     label_rows(ax, [rank.name for rank in ranks])
-    name_axes(ax, f"mean {summary.measure} of the feature's strips")
-    set_title(ax, f"Features by {summary.measure}, and the share of masks they are in")
+    name_axes(ax, f"mean size of the feature's {summary.measure}")
+    set_title(ax, f"Features by {summary.measure}, and the share of samples with a strip in them")
     return drawn
 
 
@@ -91,7 +91,7 @@ def plot_strip_lengths(summary: Summary, ax: Axes | None = None, *, label: Any =
 
 
 def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int = 5) -> Figure | Axes:
-    """A dot for each sample, by its mask's likeness to its class. The `count` least alike are numbered."""
+    """A dot for each sample, by how like its class it is in what it rests on. The `count` least alike are numbered."""
     classes = _checked(summary).largest_classes(_MAX_ROWS)
     row_of = {label: row for row, label in enumerate(classes or [None])}
     samples = [each for each in summary.least_typical(None) if each.label in row_of]
@@ -107,7 +107,7 @@ def plot_least_typical(summary: Summary, ax: Axes | None = None, *, count: int =
     label_rows(ax, list(classes) or ["all samples"])
     ax.hlines(np.arange(1, len(row_of)) - 0.5, -0.08, 1.02, colors=RULE, linewidths=0.5)
     ax.set_xlim(-0.08, 1.02)
-    name_axes(ax, "likeness of the mask to the others of its class")
+    name_axes(ax, "likeness to its class, in what it rests on")
     set_title(ax, "The samples least like their class, by number")
     return drawn
 

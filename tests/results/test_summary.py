@@ -32,12 +32,6 @@ def test_each_part_matches_plain_numpy(found):
         effects = [strip.effect for why in found for strip in why.strips if strip.name == rank.name]
         assert rank.effect == pytest.approx(np.nansum(effects) / 9)
 
-    everyone = summary.least_typical(None)
-    assert len(everyone) == 9
-    for sample, _, likeness in everyone:
-        own, others = masks[sample], masks[sample % 2 :: 2].sum(0) - masks[sample]
-        assert likeness == pytest.approx((own * others).sum() / np.linalg.norm(own) / np.linalg.norm(others))
-
 
 def test_features_rank_by_contribution_or_without_any_by_effect():
     why = handmade.explanation(torch.rand(2, 9), [(1, 0, 2, -6.0), (0, 0, 2, -1.0), (0, 4, 6, -1.0)])
@@ -66,7 +60,11 @@ def test_labels_in_any_form(labels):
 
 
 def test_a_missing_label_is_no_class():
-    assert Summary([handmade.patient()] * 2, [None, 1]).classes == {"died": 1}
+    assert (
+        Summary([handmade.patient()] * 2, [None, 1]).classes
+        == Summary([handmade.patient()] * 2, [math.nan, 1.0]).classes
+        == {"died": 1}
+    )
 
 
 def test_right_and_wrong_predictions_rank_apart():
@@ -76,12 +74,80 @@ def test_right_and_wrong_predictions_rank_apart():
     assert Summary([why], ["ward 3"]).correct is None
 
 
-def test_the_odd_sample_comes_first():
-    inputs = planted.series(5)
-    inputs[3, 1, 12:] = 0
-    summary = Summary(iter(CGSMaskAttribution(planted.model, time_dim=-1).explain(inputs)))
-    assert summary.least_typical(1)[0].sample == 3
-    assert "feature 1" in str(summary)
+def event(feature, start):
+    return handmade.explanation(torch.ones(3, 40), [(feature, start, start + 4, 2.0)])
+
+
+def test_a_sample_is_odd_in_what_it_rests_on_and_not_in_its_timing():
+    summary = Summary(iter([event(1, 3), event(1, 3), event(1, 30), event(2, 3), event(1, 3)]))
+    assert summary.least_typical(1) == [(3, None, 0)]
+    np.testing.assert_allclose(summary.likeness()[[0, 1, 2, 4]], 3 / math.sqrt(3**2 + 1))
+
+
+def with_rhythm(period, size=4.0):
+    why = handmade.runner(against=())
+    return replace(why, strips=(replace(why.strips[0], period=period, contribution=size),))
+
+
+def test_another_period_is_half_as_odd_as_another_feature():
+    likeness = Summary([with_rhythm(period) for period in (9.0, 9.5, 10.0, 30.0)]).likeness()
+    assert likeness[3] == pytest.approx(0.5)
+    assert likeness[:3].min() > 0.9
+
+
+def test_it_says_which_aspects_and_periods_the_model_relies_on():
+    summary = Summary([with_rhythm(9.0), with_rhythm(10.0), with_rhythm(11.0), with_rhythm(40.0, 8.0)])
+    assert [(each.text, each.aspect, each.period, each.share, each.weight) for each in summary.reliances()] == [
+        ("a rhythm of 1 Hz in gyroscope z", "rhythm", 10, 0.75, 0.6),
+        ("a rhythm of 0.25 Hz in gyroscope z", "rhythm", 40, 0.25, 0.4),
+    ]
+    assert "gyroscope z      55%    100%        a rhythm of 1 Hz in gyroscope z, a rhythm of 0.25 Hz" in str(summary)
+
+
+def test_totals_rank_a_feature_that_has_no_strip():
+    first = Summary([handmade.patient(feature_totals=(-6.0, 1.0, 3.0))]).feature_ranking()[0]
+    assert (first.name, first.contribution, first.weight, first.share) == ("Pulse", 6, 0.6, 0)
+
+
+def test_a_prediction_rests_on_what_speaks_against_another_class():
+    why = handmade.patient(prediction=torch.tensor([-1.0]))  # death is explained, and survival predicted
+    assert [each.text for each in Summary([why]).reliances()] == ["low Pulse"]
+
+
+def predicting(classes, names):
+    logits = torch.eye(len(names))
+    return [handmade.runner(class_names=names, prediction=logits[each], target=each) for each in classes]
+
+
+@pytest.mark.parametrize(
+    ("names", "predicted", "labels"),
+    [
+        (("1", "2"), [0, 1, 1], [1, 2, 2]),
+        (("1", "2"), [0, 1, 1], [0, 1, 1]),
+        (("1.0", "2.0"), [0, 1, 1], torch.tensor([1.0, 2.0, 2.0])),
+        (("1", "2", "3"), [0, 1, 1], [1, 2, 2]),
+        (("1", "2", "3"), [1, 2, 2], [1, 2, 2]),
+        (("Walking", "Running"), [0, 1, 1], ["walking", "RUNNING", "running "]),
+    ],
+)
+def test_a_perfect_model_is_right_however_its_labels_are_written(names, predicted, labels):
+    summary = Summary(predicting(predicted, names), labels)
+    assert summary.correct.all()
+    assert list(summary.classes.values()) == [1, 2]
+    assert summary.strip_lengths(labels[0]).tolist() == [91, 100, 100, 20]
+
+
+@pytest.mark.parametrize("targets", [[1.5, 2.0, 0.25], torch.tensor([31.0, 12.0, 7.0]), np.full((3, 2), 0.5)])
+def test_the_targets_of_a_regression_are_no_classes(targets):
+    assert Summary([handmade.forecast()] * 3, targets).classes == {}
+
+
+def test_labels_that_match_no_class_are_named():
+    summary = Summary(predicting([0, 1], ("Walking", "Running")), ["walk", "Running"])
+    assert summary.correct is None
+    assert "the labels hold 'walk', and the classes are 'Walking' and 'Running'" in str(summary)
+    with pytest.raises(ValueError, match="the labels hold 'walk'"):
+        summary.feature_ranking(correct=True)
 
 
 def test_a_short_sample_counts_only_for_its_steps():

@@ -36,7 +36,7 @@ def test_it_prints_in_the_readers_terms():
 def test_each_aspect_has_its_own_words_and_figures():
     why = handmade.runner()
     assert why.summary == (
-        "Running (99.8%), mainly because of a rhythm of 1.1 Hz in gyroscope z and the level of accelerometer y. "
+        "Running (99.8%), mainly because of a rhythm of 1.1 Hz in gyroscope z and a low level of accelerometer y. "
         "Without these and 2 weaker reasons: 31%."
     )
     assert column(why, "what") == [
@@ -81,6 +81,16 @@ def test_an_event_is_not_lost_among_its_faint_likes():
     assert column(handmade.explanation(torch.ones(1, 90), strips), "when") == ["steps 50-59", "4 times, steps 3-81"]
 
 
+def test_reasons_that_would_read_alike_are_told_apart_by_their_times():
+    why = handmade.explanation(torch.eye(1, 20).roll(3) + torch.eye(1, 20), [(0, 0, 1, 2.0), (0, 3, 4, 1.0)])
+    assert "high feature 0 at step 0 and high feature 0 at step 3." in why.summary
+
+
+def test_a_level_is_high_or_low_only_against_a_baseline_amid_the_data():
+    why = handmade.runner(baselines=torch.full((3, 100), 50.0))
+    assert "and the level of accelerometer y." in why.summary
+
+
 def test_rhythms_of_other_periods_are_other_rows():
     why = handmade.runner(against=())
     bursts = [
@@ -110,9 +120,12 @@ def test_reasons_that_carry_little_are_not_called_the_main_ones():
 
 
 def test_a_sample_like_the_baseline_is_not_given_reasons():
-    assert handmade.patient(reference=0.7).summary == (
-        "Nothing sets this sample apart: the baseline gets the same class (67%). died (73%)."
+    why, first = (
+        handmade.patient(reference=0.7),
+        "Nothing sets this sample apart: died (73%), and the baseline gets 67%.",
     )
+    assert replace(why, strips=why.strips[1:]).summary == first
+    assert why.summary.startswith(f"{first} Pushing for it: high Lactate")  # strong strips that cancel are still named
     assert handmade.patient(reference=-0.1, value=0.2).summary.startswith("died")
 
 
