@@ -120,7 +120,7 @@ def _of_values(why: Explanation, outputs: Tensor | None) -> Outcome:
     span = number_range(np.fmin.reduce(before), np.fmax.reduce(before), why.output_unit)
     if masked:
         masked += f" in place of {number(old, beside=new)} for {_place(why, index)}, where it moves most"
-    return Outcome(f"{capitalised(why, _outputs(why))} is {span}", masked)
+    return Outcome(f"{capitalised(why, _outputs(why))} {'runs from' if ' to ' in span else 'is'} {span}", masked)
 
 
 def _most_moved(why: Explanation, changes: np.ndarray) -> int:

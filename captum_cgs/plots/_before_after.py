@@ -17,6 +17,7 @@ from captum_cgs.plots._canvas import (
 )
 from captum_cgs.plots._choices import INK, SERIES, Series, folded_note, shown_features
 from captum_cgs.plots._lanes import GIVEN, MASKED, draw_lanes
+from captum_cgs.plots._time_axis import TimeAxis
 
 _BEFORE, _AFTER = "as it is", "without the strips"
 _MOST_BARS, _MOST_SERIES = 10, 4
@@ -29,7 +30,7 @@ def plot_before_after(explanation: Explanation, figure: AnyFigure | None = None)
     figure = figure_or_new(figure, 12, max(lanes_height(len(features)), 3.5))
     grid = figure.add_gridspec(1, 2, width_ratios=(2, 1))
     ax = figure.add_subplot(grid[0])
-    draw_lanes(ax, why, features, masked=True)
+    draw_lanes(ax, TimeAxis(why), why, features, masked=True)
     set_title(ax, f"The series: {_BEFORE} (solid), and {_AFTER} (dashed)", folded_note(why, features))
 
     before, after = (_shown(why, outputs) for outputs in (why.prediction, why.masked_prediction))

@@ -37,9 +37,8 @@ class Line(NamedTuple):
     style: Style
 
 
-def draw_lanes(ax: Axes, why: Explanation, features: list[int], *, masked: bool = False) -> None:
+def draw_lanes(ax: Axes, axis: TimeAxis, why: Explanation, features: list[int], *, masked: bool = False) -> None:
     """Each feature under its strips, followed by its forecast. If `masked`, beside the whole of its masked self."""
-    axis = TimeAxis(why)
     axis.apply(ax)
     keys = _draw_strips(ax, axis, why, features)
     styles: dict[str, Style] = {}
@@ -61,8 +60,7 @@ def draw_lanes(ax: Axes, why: Explanation, features: list[int], *, masked: bool 
     legend_below(ax, keys + [Line2D([], [], **style) for style in styles.values()])
 
 
-def draw_close_up(ax: Axes, why: Explanation, feature: int, steps: slice) -> None:
-    axis = TimeAxis(why)
+def draw_close_up(ax: Axes, axis: TimeAxis, why: Explanation, feature: int, steps: slice) -> None:
     axis.apply(ax)
     lines = [Line(places[steps], values[steps], style) for places, values, style in _lines(why, axis, feature, False)]
     draw_shades(ax, axis, _lightened(_choices.shades(why, [feature])), height=1, linewidth=0.8)

@@ -58,18 +58,18 @@ def strips_picture(why: Explanation, title: list[str], ax: Axes | None, heat_map
         _draw_heat_map(ax, why)
         set_heading(drawn, *title)
         return drawn
-    features = _choices.shown_features(why)
+    features, axis = _choices.shown_features(why), TimeAxis(why)
     height = lanes_height(len(features))
     if ax is None and (close_ups := _close_ups(why)):
         drawn = Picture(figsize=(WIDTH, height + _CLOSE_UP_HEIGHT * len(close_ups)), layout="constrained")
         ratios = [height - 1, *[_CLOSE_UP_HEIGHT - 0.3] * len(close_ups)]
         whole, *panels = drawn.subplots(len(ratios), height_ratios=ratios)
         for panel, (caption, feature, steps) in zip(panels, close_ups, strict=True):
-            draw_close_up(panel, why, feature, steps)
+            draw_close_up(panel, axis, why, feature, steps)
             set_title(panel, caption, size=9)
     else:
         whole, drawn = axes_or_new(ax, WIDTH, height)
-    draw_lanes(whole, why, features)
+    draw_lanes(whole, axis, why, features)
     set_heading(drawn, *title, _choices.folded_note(why, features))
     return drawn
 

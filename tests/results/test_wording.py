@@ -185,7 +185,7 @@ def test_a_whole_forecast_is_told_by_its_own_numbers_and_seasons():
     season = Strip(0, "load", 0, 24, 1.0, 80.0, aspect="rhythm", period=12.0)
     why = replace(handmade.forecast(target=None, quantity="weighted_mean", objective="squared_error"), strips=(season,))
     assert why.summary == (
-        "The forecast of load is 710 to 810 MW, mainly because of a season of 12 hours in load. "
+        "The forecast of load runs from 710 to 810 MW, mainly because of a season of 12 hours in load. "
         "Without this: 650 MW in place of 810 for 2025-03-02 05:00, where it moves most."
     )
 
