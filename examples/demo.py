@@ -48,4 +48,6 @@ for why, label in zip(explanations[:2], summary.labels, strict=False):
 
 summary.to_html(options.out / "report.html")
 print(f"\n{summary}\n\nOpen the report in a browser:\n  {(options.out / 'report.html').resolve().as_uri()}")
-print(f"To see how the masks changed in training:\n  tensorboard --logdir {shlex.quote(str(options.out / 'logs'))}")
+# By default TensorBoard keeps 10 pictures of each kind.
+command = ["tensorboard", "--logdir", str(options.out / "logs"), "--samples_per_plugin", f"images={options.epochs}"]
+print(f"To see how the masks changed in training:\n  {shlex.join(command)}")

@@ -5,6 +5,7 @@ the pulse's height happens to follow the label. The validation set shares the fa
 """
 
 import argparse
+import shlex
 from pathlib import Path
 
 import lightning as L
@@ -41,4 +42,5 @@ for run in ("clean", "leaky"):
     print(f"{run}: validation accuracy {accuracy:.0%}; the status channel holds {share:.0%} of the evidence")
     print(f"  {callback.alarm or 'No alarm.'}")
 
-print(f"Compare the two runs' cgs/feature_shares pictures:\n  tensorboard --logdir {out}")
+command = ["tensorboard", "--logdir", str(out), "--samples_per_plugin", "images=15"]
+print(f"Compare the two runs' first cards:\n  {shlex.join(command)}")

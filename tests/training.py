@@ -65,7 +65,21 @@ def assert_planted_masks(folder, times, tag="cgs/mask/0"):
     masks = Events(folder).images(tag)
     assert len(masks) == times
     for mask in masks:
-        np.testing.assert_array_equal(mask, 255 * planted.truth(1)[0, ..., None].expand(-1, -1, 3))
+        np.testing.assert_array_equal(mask_in(mask), planted.truth(1)[0])
+
+
+def mask_in(picture, features=3, steps=40):
+    """Read a mask's picture as the eye does: the grey and orange grid, at the middle of each cell."""
+    pixels = np.asarray(picture.convert("RGB") if isinstance(picture, Image.Image) else picture)
+    is_salient = (pixels == (230, 159, 0)).all(2)
+    in_grid = is_salient | (pixels == (223, 223, 223)).all(2)
+    rows = np.flatnonzero(in_grid.mean(1) > 0.5)
+    columns = np.flatnonzero(in_grid[rows].all(0))
+    middles = (
+        (each[0] + (np.arange(count) + 0.5) / count * (each[-1] - each[0] + 1)).astype(int)
+        for each, count in ((rows, features), (columns, steps))
+    )
+    return is_salient[np.ix_(*middles)]
 
 
 class Events:

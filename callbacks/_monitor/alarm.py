@@ -126,7 +126,8 @@ class Trial:
 def place_of(suspect: Suspect, why: Explanation) -> str:
     if isinstance(suspect, int):
         return why.feature_names[suspect]
-    return f"step {suspect[0]}" if len(suspect) == 1 else f"steps {suspect[0]}-{suspect[-1]}"
+    steps = f"step {suspect[0]}" if len(suspect) == 1 else f"steps {suspect[0]}-{suspect[-1]}"
+    return f"{steps} of the series"  # a dashboard's own steps are those of training
 
 
 def _nearest(series: torch.Tensor, values: torch.Tensor) -> float:

@@ -217,7 +217,7 @@ class CGSMaskCallback(EitherCallback):
         if not watch.has_seen_all:
             return
         with kept_random_state([trainer.strategy.root_device]), self._sparing_the_run("explanations"):
-            report = Report(self._prefix, watch.examine(), self._history, logging_step(trainer))
+            report = Report(self._prefix, watch.examine(), self._history, logging_step(trainer), trainer.current_epoch)
             self.explanations, self.alarm = report.explanations, report.alarm
             loggers = trainer.loggers if trainer.is_global_zero else []
             for logger in loggers:

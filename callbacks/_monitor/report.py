@@ -1,40 +1,44 @@
 """What is logged of one round of explanations, under which tags."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from PIL.Image import Image
 
-from captum_cgs import Explanation
+from captum_cgs import Summary
 from captum_cgs._results import table, wording
+from captum_cgs._results.formatting import counted, listed
 from captum_cgs.plots import _raster
 
 from . import loggers
 from .alarm import place_of
 from .history import History
+from .shares import Suspect
 from .watch import Findings
 from .witnesses import FEWEST
 
-_SCALARS = "top_share", "top_stretch_share", "perturbation_error", "discreteness", "area", "entropy"
+_SCALARS = "top_share", "top_stretch_share", "perturbation_error", "discreteness", "area", "entropy", "with_doubts"
 _SCALARS_ON_THE_RUN = "averaged_entropy", "overlap", "rows", "seconds"
+_RELIANCES, _SENTENCES, _LANES, _LEADERS = 8, 4, 8, 3
+_NO_EVIDENCE = "No evidence yet: no strip moves the predictions."
 
 
 class Report:
-    """Making one adds the explanations to `history`."""
+    """Making one adds the findings to `history`."""
 
-    def __init__(self, prefix: str, findings: Findings, history: History, step: int) -> None:
-        found, alarm = findings.found, findings.alarm
-        self._shares, self._has_witnesses = findings.shares, findings.has_witnesses
-        self._prefix, self._history, self.step = prefix, history, step
-        self.explanations = [each.explanation for each in found]
+    def __init__(self, prefix: str, findings: Findings, history: History, step: int, epoch: int) -> None:
+        self._prefix, self._history, self.step, self._epoch = prefix, history, step, epoch
+        self.explanations, self._shares = [each.explanation for each in findings.found], findings.shares
         self._names = self.explanations[0].feature_names
-        self._titles = list(map(_title, self.explanations))
-        self._cleared = None if alarm else history.accused
-        self.alarm = alarm.text if alarm else None
-        history.accused = alarm.suspect if alarm else None
-        self._on_masks = history.record(step, found, self._shares)
+        self._sentences = [" ".join(wording.headline(why)) for why in self.explanations]
+        self.alarm = findings.alarm.text if findings.alarm else None
+        self._verdict = self.alarm or self._all_clear(history.accused, findings.has_witnesses)
+        self._is_news = bool(self.alarm) or history.accused is not None
+        history.accused = findings.alarm.suspect if findings.alarm else None
+        self._on_masks = history.record(step, findings.found, self._shares)
 
     def scalars(self, also: Collection[str], seconds: float) -> dict[str, float]:
         """With the shares of the leading features, and any whose tags are in `also`."""
@@ -42,6 +46,7 @@ class Report:
         overall = {
             "top_share": max(shares),
             "top_stretch_share": self._shares.of(self._shares.top_stretch()),
+            "with_doubts": fmean(bool(why.doubts) for why in self.explanations),
             "seconds": seconds,
         }
         tags = _share_tags(self._prefix, self._names)
@@ -55,36 +60,68 @@ class Report:
 
     def send_texts(self, logger: Any) -> None:
         if loggers.takes_text(logger):
-            for number, (why, title) in enumerate(zip(self.explanations, self._titles, strict=True)):
-                loggers.log_text(logger, f"{self._prefix}/strips/{number}", title, table.strip_rows(why), self.step)
-            if self.alarm or self._cleared is not None:  # the latest text comes first, and would stay for good
-                loggers.log_text(logger, f"{self._prefix}/alarm", self._verdict(), [], self.step)
+            for name, text, rows in self._texts():
+                loggers.log_text(logger, f"{self._prefix}/{name}", text, rows, self.step)
 
-    def _verdict(self) -> str:
-        if self.alarm:
-            return self.alarm
-        if self._cleared is not None:
-            return f"No alarm. The one on {place_of(self._cleared, self.explanations[0])} is withdrawn."
-        return "No alarm." if self._has_witnesses else f"No alarm: it needs {FEWEST} more labelled validation samples."
+    def _texts(self) -> Iterator[tuple[str, str, loggers.Table]]:
+        if self._is_news:  # the latest text comes first, so an alarm that is not withdrawn stays for good
+            yield "alarm", self._verdict, []
+        rows = [[text, f"{share:.0%}"] for text, share in self._reliances]
+        yield "relies_on", self._relies_on(), [["what", "share"], *rows] if rows else []
+        for number, why in enumerate(self.explanations):
+            text = " ".join([f"{self._heading(number)}.", self._sentences[number], *wording.doubts(why)])
+            yield f"strips/{number}", text, table.strip_rows(why)
 
     @cached_property
     def _pictures(self) -> dict[str, Image]:
-        history, leading = self._history, self._history.leading_features()
-        share, stretch = self._shares.by_feature[leading[0]], self._shares.top_stretch()
-        name, place = self._names[leading[0]], place_of(stretch, self.explanations[0])
-        leads = f"{name} leads, with {share:.0%} of the evidence; {self._shares.of(stretch):.0%} is at {place}."
-        title = self.alarm or (leads if share else "No evidence yet: the inputs hardly move the predictions.")
-        rows = [(self._names[feature], [shares[feature] for shares in history.shares]) for feature in leading]
-        pictures = {"feature_shares": _raster.shares_picture(rows, history.steps, title, bool(self.alarm))}
-        for number, (why, title) in enumerate(zip(self.explanations, self._titles, strict=True)):
-            pictures[f"mask/{number}"] = _raster.mask_picture(why)
-            pictures[f"series/{number}"] = _raster.series_picture(why, title)
+        """TensorBoard sorts its cards by tag, so those to read first begin with a digit."""
+        pictures = {"0_overview": self._overview(), "1_samples": self._samples(), "feature_shares": self._over_time()}
+        for number, why in enumerate(self.explanations):
+            heading, text = self._heading(number), self._sentences[number]
+            features = self._history.seated(f"series/{number}", _raster.by_strength(why)[:_LANES], _LEADERS)
+            pictures[f"mask/{number}"] = _raster.mask_picture(why, heading)
+            pictures[f"series/{number}"] = _raster.series_picture(why, features, heading, text, wording.doubts(why))
         return pictures
 
+    def _overview(self) -> Image:
+        doubted = [str(number) for number, why in enumerate(self.explanations) if why.doubts]
+        note = f"Doubts on sample {listed(doubted, _SENTENCES)}: see {self._prefix}/series." if doubted else ""
+        return _raster.overview_picture(self._verdict, bool(self.alarm), self._relies_on(), self._reliances, note)
 
-def _title(why: Explanation) -> str:
-    label = [] if why.label is None else [f"Label: {why.label}."]
-    return " ".join(label + wording.headline(why))
+    def _samples(self) -> Image:
+        entries = [
+            (self._heading(number) + (", with a doubt" if why.doubts else ""), self._sentences[number])
+            for number, why in enumerate(self.explanations[:_SENTENCES])
+        ]
+        return _raster.sentences_picture(entries)
+
+    def _over_time(self) -> Image:
+        history, leading, stretch = self._history, self._history.leading_features(), self._shares.top_stretch()
+        leads = (
+            f"{self._names[leading[0]]} leads, with {self._shares.of(leading[0]):.0%}. In time, "
+            f"{self._shares.of(stretch):.0%} is at {place_of(stretch, self.explanations[0])}."
+        )
+        text = self.alarm or (leads if self._shares.by_feature.any() else _NO_EVIDENCE)
+        rows = history.seated("feature_shares", leading, _LEADERS)
+        shares = {feature: [each[feature] for each in history.shares] for feature in rows}
+        return _raster.shares_picture(self._names, shares, history.steps, text, bool(self.alarm))
+
+    @cached_property
+    def _reliances(self) -> list[tuple[str, float]]:
+        return [(each.text, each.weight) for each in Summary(self.explanations).reliances()[:_RELIANCES]]
+
+    def _relies_on(self) -> str:
+        samples = counted(len(self.explanations), "sample")
+        return f"Epoch {self._epoch}. " + (f"In {samples}, the model relies on:" if self._reliances else _NO_EVIDENCE)
+
+    def _heading(self, number: int) -> str:
+        label = self.explanations[number].label
+        return f"Epoch {self._epoch}, sample {number}" + ("" if label is None else f", labelled {label}")
+
+    def _all_clear(self, accused: Suspect | None, has_witnesses: bool) -> str:
+        if accused is not None:
+            return f"No alarm. The one on {place_of(accused, self.explanations[0])} is withdrawn."
+        return "No alarm." if has_witnesses else f"An alarm would need {FEWEST} other validation samples, with labels."
 
 
 def possible_tags(prefix: str, names: Sequence[str], has_truth: bool) -> list[str]:

@@ -82,7 +82,7 @@ def test_an_artefact_in_a_part_of_a_class_is_not(tmp_path):
 @pytest.mark.parametrize("steps", [slice(36, 40), slice(4)])
 def test_a_stretch_of_time_across_features(tmp_path, steps):
     text = alarm(tmp_path, lambda x: classes(x[:, :, steps].sum((1, 2))), marked(1, slice(8), steps), max_evals=None)
-    assert text.startswith(f"Check steps {steps.stop - 4}-{steps.stop - 1},")
+    assert text.startswith(f"Check steps {steps.stop - 4}-{steps.stop - 1} of the series,")
 
 
 def test_the_last_steps_are_honest_if_those_before_would_do(tmp_path):

@@ -13,20 +13,20 @@ import torch
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.cli import LightningCLI
 from torch.utils.data import DataLoader
-from training import Events, Model, Steps, assert_planted_masks, callback, followed, loader, trainer
+from training import Events, Model, Steps, assert_planted_masks, callback, followed, loader, mask_in, trainer
 
 from captum_cgs.baselines import Background
 from captum_cgs.callbacks import CGSMaskCallback
 
 SCALARS = ["discreteness", "entropy", "averaged_entropy", "perturbation_error", "area", "rows", "seconds"]
-SCALARS += ["top_share", "top_stretch_share", "share/$a", "share/b c", "share/温度"]
+SCALARS += ["top_share", "top_stretch_share", "with_doubts", "share/$a", "share/b c", "share/温度"]
 
 
 def test_it_logs_pictures_and_scalars(tmp_path):
     watcher = callback(feature_names=["$a", "b\nc", "温度"], class_names=["x", "y", "z"])
     trainer(tmp_path, watcher).fit(Model(), loader(), loader())
     events = Events(tmp_path)
-    assert events.image_tags == {"cgs/feature_shares"} | {
+    assert events.image_tags == {"cgs/0_overview", "cgs/1_samples", "cgs/feature_shares"} | {
         f"cgs/{kind}/{i}" for kind in ("mask", "series") for i in range(4)
     }
     for tag in [*events.image_tags, *(f"cgs/{name}" for name in SCALARS)]:
@@ -45,7 +45,7 @@ def test_the_mask_follows_when_the_model_changes_its_mind(tmp_path):
     trainer(tmp_path, watcher, max_epochs=4).fit(Fickle(), loader(), loader())
     events = Events(tmp_path)
     for sample in range(4):
-        assert [mask[:, 10:20, 0].sum(1).argmax() for mask in events.images(f"cgs/mask/{sample}")] == [1, 1, 0, 0]
+        assert [mask_in(mask)[:, 10:20].sum(1).argmax() for mask in events.images(f"cgs/mask/{sample}")] == [1, 1, 0, 0]
     assert events.scalars("cgs/overlap")[1] < 0.1
     settled, _, changed, _ = events.scalars("cgs/averaged_entropy")
     assert settled == 0 < changed

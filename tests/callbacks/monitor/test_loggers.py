@@ -13,6 +13,8 @@ from PIL import Image
 from tensorboard.plugin_util import markdown_to_safe_html
 from training import Events, Model, assert_planted_masks, callback, loader, trainer
 
+SIZE = 680, 430  # of every picture
+
 
 def fit(folder, logger, **settings):
     run = trainer(folder, callback(num_samples=1, **settings), logger=logger)
@@ -39,7 +41,7 @@ def test_scalars_reach_every_logger_and_pictures_those_that_take_them(tmp_path):
     fit(tmp_path, [CSVLogger(tmp_path, "csv", ""), TensorBoardLogger(tmp_path, "", ""), WithImages(tmp_path, "other")])
     assert logged(tmp_path / "csv", "cgs/discreteness") == [(1, 2), (3, 2)]
     assert_planted_masks(tmp_path, 2)
-    assert ("cgs/mask/0", 3, (40, 3)) in pictures
+    assert ("cgs/mask/0", 3, SIZE) in pictures
 
 
 @pytest.mark.parametrize("log_image", [lambda self, name, image: None, lambda self, **_: 1 / 0])
@@ -84,7 +86,7 @@ def test_mlflow_on_a_local_store(tmp_path, monkeypatch):
     assert sorted(shares.values()) == [0, 0, 1]
     assert [each.step for each in client.get_metric_history(logger.run_id, "fold1-cgs/top_share")] == [1, 3]
     masks = list(tmp_path.rglob("fold1-cgs?mask?0*.png"))
-    assert [Image.open(path).size for path in masks] == [(40, 3)] * 2
+    assert [Image.open(path).size for path in masks] == [SIZE] * 2
     assert "湿度\tsteps 10-19" in next(tmp_path.rglob("strips/0/step-3.txt")).read_text(encoding="utf-8")
 
 
@@ -110,7 +112,7 @@ def test_comet(tmp_path):
             seen[metadata["name"], step] = text
 
     fit(tmp_path, hosted("CometLogger", Experiment()))
-    assert seen["cgs/mask/0", 3] == (40, 3)
+    assert seen["cgs/mask/0", 3] == SIZE
     assert "steps 10-19" in seen["cgs/strips/0", 3]
 
 
@@ -121,7 +123,7 @@ def test_litlogger(tmp_path, monkeypatch):
 
     monkeypatch.setitem(sys.modules, "litlogger", SimpleNamespace(Image=lambda data: data.size, Text=str))
     fit(tmp_path, hosted("LitLogger", seen := defaultdict(Series)))
-    assert seen["cgs/mask/0"] == {1: (40, 3), 3: (40, 3)}
+    assert seen["cgs/mask/0"] == {1: SIZE, 3: SIZE}
     assert "steps 10-19" in seen["cgs/strips/0"][3]
 
 
@@ -130,5 +132,5 @@ def test_weights_and_biases(tmp_path, monkeypatch):
     client = SimpleNamespace(Image=lambda data: data.size, Table=lambda columns, data, dataframe: data)
     monkeypatch.setitem(sys.modules, "wandb", client)
     fit(tmp_path, hosted("WandbLogger", None, log_metrics=lambda _, values, step: seen.update(values)))
-    assert seen["cgs/mask/0"] == [(40, 3)]
+    assert seen["cgs/mask/0"] == [SIZE]
     assert "steps 10-19" in seen["cgs/strips/0"][0]
