@@ -25,7 +25,7 @@ def before_transfer(module: LightningModule, batch: Any, dataloader_idx: int) ->
 def prefixed(logger: Any, tag: str) -> str:
     """`tag` as the logger writes those of scalars. Its `prefix` argument has no public reader."""
     prefix = getattr(logger, "_prefix", None)
-    return f"{prefix}{getattr(logger, 'LOGGER_JOIN_CHAR', '-')}{tag}" if prefix else tag
+    return f"{prefix}{getattr(logger, 'LOGGER_JOIN_CHAR', '_')}{tag}" if prefix else tag  # Comet's client joins
 
 
 def add_png(writer: Any, tag: str, picture: Image.Image, step: int) -> None:

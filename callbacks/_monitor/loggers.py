@@ -3,14 +3,18 @@
 import re
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import accumulate
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from PIL.Image import Image
+from PIL import Image
 
 from .._base import is_kind
 from .._foreign import add_png, prefixed
 
 Table = Sequence[Sequence[str]]  # its first row is the header
+
+_GAP = 12  # pixels
 
 
 def takes_text(logger: Any) -> bool:
@@ -27,33 +31,57 @@ def log_scalars(logger: Any, scalars: dict[str, float], step: int) -> None:
     logger.log_metrics(scalars, step)
 
 
-def log_picture(logger: Any, tag: str, picture: Image, step: int) -> None:
-    if is_kind(logger, "TensorBoardLogger"):
-        add_png(logger.experiment, prefixed(logger, tag), picture, step)
-    elif is_kind(logger, "MLFlowLogger"):
-        logger.experiment.log_image(logger.run_id, picture.convert("RGB"), key=prefixed(logger, tag), step=step)
-    elif is_kind(logger, "CometLogger"):
-        logger.experiment.log_image(picture.convert("RGB"), name=prefixed(logger, tag), step=step)
-    elif is_kind(logger, "LitLogger"):
-        logger.experiment[tag].append(import_module("litlogger").Image(picture.convert("RGB")), step=step)
-    else:  # Weights & Biases, and any logger that follows it
-        logger.log_image(key=tag, images=[picture.convert("RGB")], step=step)
+def log_pictures(logger: Any, prefix: str, pictures: dict[str, Image.Image], step: int) -> None:
+    if is_kind(logger, "LitLogger"):
+        # Its client waits for each upload, and keeps what it is given for good: so one sheet, by the name of a file.
+        with TemporaryDirectory() as folder:
+            _sheet(list(pictures.values())).save(path := f"{folder}/pictures.png")
+            logger.experiment[f"{prefix}/pictures"].append(import_module("litlogger").Image(path), step=step)
+        return
+    for name, picture in pictures.items():
+        tag = f"{prefix}/{name}"
+        if is_kind(logger, "TensorBoardLogger"):
+            add_png(logger.experiment, prefixed(logger, tag), picture, step)
+        elif is_kind(logger, "MLFlowLogger"):
+            logger.experiment.log_image(logger.run_id, picture.convert("RGB"), key=prefixed(logger, tag), step=step)
+        elif is_kind(logger, "CometLogger"):
+            logger.experiment.log_image(picture.convert("RGB"), name=prefixed(logger, tag), step=step)
+        else:  # Weights & Biases, and any logger that follows it
+            logger.log_image(key=tag, images=[picture.convert("RGB")], step=step)
 
 
-def log_text(logger: Any, tag: str, sentence: str, table: Table, step: int) -> None:
-    """Log a sentence, above a table that may be empty."""
-    plain = "\n".join([sentence, *map("\t".join, table)])
-    if is_kind(logger, "TensorBoardLogger"):
-        logger.experiment.add_text(prefixed(logger, tag), _markdown(sentence, table), step)
-    elif is_kind(logger, "MLFlowLogger"):
-        logger.experiment.log_text(logger.run_id, plain, f"{prefixed(logger, tag)}/step-{step}.txt")
-    elif is_kind(logger, "CometLogger"):
-        logger.experiment.log_text(plain, step, {"name": prefixed(logger, tag)})
-    elif is_kind(logger, "LitLogger"):
-        logger.experiment[tag].append(import_module("litlogger").Text(plain), step=step)
-    else:
-        header, *rows = table or [["text"], [sentence]]
-        logger.log_text(key=tag, columns=list(header), data=[list(row) for row in rows], step=step)
+def log_texts(logger: Any, prefix: str, texts: dict[str, tuple[str, Table]], step: int) -> None:
+    """Each is a sentence, above a table that may be empty."""
+    if is_kind(logger, "LitLogger"):
+        page = "\n\n".join(f"{name}: {_plain(*text)}" for name, text in texts.items())
+        logger.experiment[f"{prefix}/text"].append(import_module("litlogger").Text(page), step=step)
+        return
+    for name, (sentence, table) in texts.items():
+        tag = f"{prefix}/{name}"
+        if is_kind(logger, "TensorBoardLogger"):
+            logger.experiment.add_text(prefixed(logger, tag), _markdown(sentence, table), step)
+        elif is_kind(logger, "MLFlowLogger"):
+            path = f"{prefixed(logger, tag)}/step-{step}.txt"
+            logger.experiment.log_text(logger.run_id, _plain(sentence, table), path)
+        elif is_kind(logger, "CometLogger"):
+            logger.experiment.log_text(_plain(sentence, table), step, {"name": prefixed(logger, tag)})
+        else:  # Weights & Biases takes only tables, so the sentence gets a column
+            header, *rows = table or [[]]
+            cells = [["" if place else sentence, *row] for place, row in enumerate(rows or [[""] * len(header)])]
+            logger.log_text(key=tag, columns=["text", *header], data=cells, step=step)
+
+
+def _sheet(pictures: list[Image.Image]) -> Image.Image:
+    """One beneath another."""
+    tops = [0, *accumulate(picture.height + _GAP for picture in pictures)]
+    sheet = Image.new("RGB", (max(picture.width for picture in pictures), tops[-1] - _GAP), "white")
+    for picture, top in zip(pictures, tops, strict=False):
+        sheet.paste(picture.convert("RGB"), (0, top))
+    return sheet
+
+
+def _plain(sentence: str, table: Table) -> str:
+    return "\n".join([sentence, *map("\t".join, table)])
 
 
 def _mlflow_key(tag: str) -> str:

@@ -55,22 +55,20 @@ class Report:
 
     def send_pictures(self, logger: Any) -> None:
         if loggers.takes_pictures(logger):
-            for name, picture in self._pictures.items():
-                loggers.log_picture(logger, f"{self._prefix}/{name}", picture, self.step)
+            loggers.log_pictures(logger, self._prefix, self._pictures, self.step)
 
     def send_texts(self, logger: Any) -> None:
         if loggers.takes_text(logger):
-            for name, text, rows in self._texts():
-                loggers.log_text(logger, f"{self._prefix}/{name}", text, rows, self.step)
+            loggers.log_texts(logger, self._prefix, dict(self._texts()), self.step)
 
-    def _texts(self) -> Iterator[tuple[str, str, loggers.Table]]:
+    def _texts(self) -> Iterator[tuple[str, tuple[str, loggers.Table]]]:
         if self._is_news:  # the latest text comes first, so an alarm that is not withdrawn stays for good
-            yield "alarm", self._verdict, []
+            yield "alarm", (self._verdict, [])
         rows = [[text, f"{share:.0%}"] for text, share in self._reliances]
-        yield "relies_on", self._relies_on(), [["what", "share"], *rows] if rows else []
+        yield "relies_on", (self._relies_on(), [["what", "share"], *rows] if rows else [])
         for number, why in enumerate(self.explanations):
             text = " ".join([f"{self._heading(number)}.", self._sentences[number], *wording.doubts(why)])
-            yield f"strips/{number}", text, table.strip_rows(why)
+            yield f"strips/{number}", (text, table.strip_rows(why))
 
     @cached_property
     def _pictures(self) -> dict[str, Image]:

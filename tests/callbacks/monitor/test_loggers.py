@@ -1,11 +1,17 @@
-"""Each kind of logger: TensorBoard, CSV and MLflow for real, and the hosted ones with stand-ins for their clients."""
+"""Each kind of logger: for real, those that are hosted in their offline modes, and LitLogger with a stand-in."""
 
 import csv
+import json
 import re
+import subprocess
 import sys
+import zipfile
 from collections import defaultdict
+from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from lightning.pytorch import loggers
 from lightning.pytorch.loggers import CSVLogger, MLFlowLogger, TensorBoardLogger
@@ -90,47 +96,58 @@ def test_mlflow_on_a_local_store(tmp_path, monkeypatch):
     assert "湿度\tsteps 10-19" in next(tmp_path.rglob("strips/0/step-3.txt")).read_text(encoding="utf-8")
 
 
-def hosted(name, experiment, **methods):
-    """Lightning's logger of this name, over a stand-in for its client."""
-    if not hasattr(loggers, name):
-        pytest.skip(f"this Lightning has no {name}")
-    idle = dict.fromkeys(
-        ("__init__", "log_metrics", "log_hyperparams", "log_graph", "save", "finalize"), lambda *_, **__: None
-    )
-    facts = {"name": "run", "version": 0, "save_dir": None, "_prefix": "", "experiment": experiment}
-    return type("Hosted", (getattr(loggers, name),), idle | facts | methods)()
+def test_litlogger_gets_two_uploads_and_no_pixels_to_keep(tmp_path, monkeypatch):
+    """Its client has no offline mode. By its source, `append` uploads at once, and keeps the value."""
+    if not hasattr(loggers, "LitLogger"):
+        pytest.skip("this Lightning has no LitLogger")
 
-
-def test_comet(tmp_path):
-    seen = {}
-
-    class Experiment:
-        def log_image(self, image_data, name=None, overwrite=False, *, step=None):
-            seen[name, step] = image_data.size
-
-        def log_text(self, text, step=None, metadata=None):
-            seen[metadata["name"], step] = text
-
-    fit(tmp_path, hosted("CometLogger", Experiment()))
-    assert seen["cgs/mask/0", 3] == SIZE
-    assert "steps 10-19" in seen["cgs/strips/0", 3]
-
-
-def test_litlogger(tmp_path, monkeypatch):
     class Series(dict):
         def append(self, value, step=None):
             self[step] = value
 
-    monkeypatch.setitem(sys.modules, "litlogger", SimpleNamespace(Image=lambda data: data.size, Text=str))
-    fit(tmp_path, hosted("LitLogger", seen := defaultdict(Series)))
-    assert seen["cgs/mask/0"] == {1: SIZE, 3: SIZE}
-    assert "steps 10-19" in seen["cgs/strips/0"][3]
+    client = SimpleNamespace(Image=lambda path: (path, np.array(Image.open(path))), Text=str)
+    monkeypatch.setitem(sys.modules, "litlogger", client)
+    seen, idle = defaultdict(Series), dict.fromkeys(["log_metrics", "log_hyperparams", "log_graph"], lambda *_, **__: 0)
+    hosted = type("Hosted", (loggers.LitLogger,), {"experiment": seen, **idle})(tmp_path, "run")
+    fit(tmp_path, [TensorBoardLogger(tmp_path, "", ""), hosted])
+    assert {tag: list(series) for tag, series in seen.items()} == {"cgs/pictures": [1, 3], "cgs/text": [1, 3]}
+    (path, sheet), events = seen["cgs/pictures"][3], Events(tmp_path)
+    assert not Path(path).exists()
+    for tag in events.image_tags:
+        height, width, _ = (picture := events.images(tag)[-1]).shape
+        assert any(np.array_equal(sheet[top : top + height, :width], picture) for top in range(len(sheet)))
+    assert "steps 10-19" in seen["cgs/text"][3]
 
 
-def test_weights_and_biases(tmp_path, monkeypatch):
-    seen = {}
-    client = SimpleNamespace(Image=lambda data: data.size, Table=lambda columns, data, dataframe: data)
-    monkeypatch.setitem(sys.modules, "wandb", client)
-    fit(tmp_path, hosted("WandbLogger", None, log_metrics=lambda _, values, step: seen.update(values)))
-    assert seen["cgs/mask/0"] == [SIZE]
-    assert "steps 10-19" in seen["cgs/strips/0"][0]
+@pytest.fixture(scope="module")
+def offline(tmp_path_factory):
+    """A process of its own, as both clients hook into theirs for good."""
+    if not all(map(find_spec, ["comet_ml", "wandb"])):
+        pytest.skip("needs the services extra")
+    folder, script = tmp_path_factory.mktemp("offline"), Path(__file__).parents[2] / "offline_loggers.py"
+    subprocess.run([sys.executable, script], cwd=folder, check=True, timeout=180)
+    return folder
+
+
+def test_comet_names_pictures_and_text_as_it_does_scalars(offline):
+    with zipfile.ZipFile(next((offline / "comet").glob("*.zip"))) as archive:
+        messages = [json.loads(line)["payload"] for line in archive.read("messages.json").splitlines()]
+        texts = {
+            each["metadata"]["name"]: archive.read(each["file_path"]).decode()
+            for each in messages
+            if each.get("upload_type") == "text-sample"
+        }
+    scalars = [each["metric"] for each in messages if "metric" in each]
+    pictures = [each["additional_params"] for each in messages if each.get("upload_type") == "visualization"]
+    assert [each["step"] for each in scalars if each["metricName"] == "fold1_cgs/top_share"] == [1, 3]
+    assert [each["step"] for each in pictures if each["figName"] == "fold1_cgs/mask/0"] == [1, 3]
+    assert "steps 10-19" in texts["fold1_cgs/strips/0"]
+
+
+def test_weights_and_biases_gets_each_table_with_its_sentence(offline):
+    (media,) = offline.glob("wandb/offline-run-*/files/media")
+    assert len(list(media.glob("images/fold1-cgs/mask/0_*.png"))) == 2
+    table = json.loads(next(media.glob("table/fold1-cgs/strips/0_*.json")).read_text(encoding="utf-8"))
+    sentence, *cells = table["data"][0]
+    assert "because of" in sentence
+    assert "steps 10-19" in cells
