@@ -56,7 +56,7 @@ class Predictor(LightningModule):
 
         inventory = self._inventory = Inventory(batches, self._read, self.explainer.times)
         self.explainer = replace(self.explainer, autocast=trainer.precision_plugin.forward_context, times=None)
-        self.explainer = inventory.take(trainer, self.explainer, try_model=earlier is None)
+        self.explainer = inventory.take(trainer, self.explainer)
         data = {"samples": inventory.samples, "shard_size": batches.size, "data": inventory.fingerprint}
         run, *others = in_all(trainer, lambda: describe_run(self.explainer, trainer.precision, inventory.first, **data))
         if difference := next(filter(None, map(run.difference, others)), None):

@@ -16,6 +16,7 @@ from captum_cgs._objectives.output import Output
 
 # Below 0.5, a probability says no and a logit says yes. An untrained sigmoid stays near 0.5, and a trained one nears 0.
 _DOUBTFUL_RANGE = 0.1, 0.45
+_LEVELLED_OFF = 1e-3  # of its usual size: a variance that extreme inputs have driven to its floor
 _ROUNDED_SUM = 0.02  # how far from 1 probabilities may add up to, if they were rounded to two digits
 
 
@@ -28,9 +29,15 @@ def settled_output(
     target: Any = None,
     class_names: Sequence[str] | None = None,
     labels: Labels | None = None,
+    has_float_labels: bool = False,
+    elsewhere: Sequence[Tensor] = (),
 ) -> Output:
-    """The output with its kind and class axis. Any further rows come out of `predictions.budget`."""
-    seen = predictions.seen[:, None] if predictions.seen.ndim == 1 else predictions.seen
+    """The output with its kind and class axis. Any further rows come out of `predictions.budget`.
+
+    It must hold for the outputs `elsewhere` too: the `telling_rows` of other batches.
+    """
+    seen, *others = (each[:, None] if each.ndim == 1 else each for each in (predictions.seen, *elsewhere))
+    seen = torch.cat([seen, *(each for each in others if each.shape[1:] == seen.shape[1:])])
     if class_names is not None and len(class_names) == 1 == seen[0].numel():
         class_names = None  # the name of the one output, and of no class
     steps = box.batch.layout.parts[0].steps
@@ -41,18 +48,30 @@ def settled_output(
     if output is None:
         is_told = objective == "cross_entropy" or class_names is not None
         output = _inferred(box, predictions, seen, is_told, target, labels)
+        if output.kind == "logits" and not is_told and isinstance(labels, Tensor):
+            _refuse_mean_and_variance(box, seen, labels, has_float_labels)
     if output.class_axis is None:
         given = [each for each in (target, labels) if isinstance(each, Tensor)]
         output = replace(output, class_axis=_class_axis(output, seen.shape, steps, class_names, given))
 
-    if declared is not None:
-        _check_declared(output, seen, objective)
-    elif output.kind == "logits":
+    for each in others if declared is None else [seen, *others]:
+        _check_declared(output, each, objective)
+    if declared is None and output.kind == "logits":
         _refuse_unlikely_logits(predictions.seen, steps if class_names is None and labels is None else 0)
     if not output.is_classifier:
         refuse_non_finite(predictions.outputs.isinf())
     _check_names(output, seen.shape[output.class_axis or -1], class_names)
     return output
+
+
+def telling_rows(outputs: Tensor) -> Tensor:
+    """The few of these outputs that tell most of their kind: the lowest and highest, in a value or in a sum."""
+    values = outputs.double().reshape(len(outputs), *(outputs.shape[1:] or [1]))
+    sums = [shares.sum(axis) for shares in (values, values.exp()) for axis in range(1, values.ndim)]
+    flat = [each.reshape(len(outputs), -1) for each in (values, *sums)]
+    return outputs[
+        torch.stack([row for each in flat for row in (each.amin(1).argmin(), each.amax(1).argmax())]).unique()
+    ]
 
 
 def _inferred(
@@ -136,6 +155,21 @@ def _refuse_doubtful_range(seen: Tensor, is_tested: bool) -> None:
         raise ValueError(
             f"The model's outputs lay between {low:.3g} and {high:.3g} for all inputs tried, so they could be logits "
             f'or probabilities. Say which: output="logits" or output="{prefix}probabilities".'
+        )
+
+
+def _refuse_mean_and_variance(box: BlackBox, seen: Tensor, labels: Tensor, has_float_labels: bool) -> None:
+    """Two outputs beside labels of 0 and 1. A loss over classes takes no floats, and no logit levels off at zero."""
+    if not (axes := [axis for axis in _axes_left_out(labels, seen.shape) if seen.shape[axis] == 2]):
+        return
+    is_doubtful, spread = has_float_labels, seen.select(axes[0], 1)
+    if not is_doubtful and (spread > 0).all() and (extremes := extreme_outputs(box)) is not None:
+        far = extremes.select(axes[0], 1)
+        is_doubtful = bool((far >= 0).all() and (far < _LEVELLED_OFF * spread.max()).double().mean() >= 0.25)
+    if is_doubtful:
+        raise ValueError(
+            "The model returns two outputs and the labels are 0 and 1, so they could be two classes' logits, or a mean "
+            'and a variance. Say which: output="logits" or output="values".'
         )
 
 

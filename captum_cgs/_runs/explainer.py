@@ -77,7 +77,7 @@ class Explainer:
             donors.offer(samples)
         return samples.with_baselines(donors.background(samples.batch.layout))
 
-    def output_kind(self, samples: Samples) -> Output:
+    def output_kind(self, samples: Samples, elsewhere: Sequence[Tensor] = ()) -> Output:
         """Try the model on a few of `samples`, so that all the batches of a run can share one kind of output."""
         some, settings = self.with_baselines(samples.oddest(_SETTLING_SAMPLES)), self.settings
         with self.calling(some) as box, ExitStack() as stack:
@@ -91,6 +91,7 @@ class Explainer:
                     'its output. More arguments go in batch_to_inputs, under "additional_forward_args".'
                 ) from error
             clues: dict[str, Any] = {"target": some.target, "labels": some.labels, "class_names": self.class_names}
+            clues |= {"has_float_labels": some.has_float_labels, "elsewhere": elsewhere}
             return settled_output(box, predictions, settings.output, objective=settings.objective, **clues)
 
     def predict(self, samples: Samples, *, allow_nan: bool = False) -> Tensor:

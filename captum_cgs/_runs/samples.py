@@ -34,6 +34,7 @@ class Samples:
     times: list[Times]
     true_cells: Tensor | None
     has_baselines: bool  # if not, `batch` has zeros until the data supply them
+    has_float_labels: bool
 
     @classmethod
     def read(cls, batch: Any, reader: Reader, time_dim: TimeDim, baselines: Baselines, times: Any = None) -> "Samples":
@@ -52,6 +53,7 @@ class Samples:
             checked_times(given.get("times", times), checked.layout, count),
             None if truth is None else checked.as_cells("true_masks", truth),
             baselines is not None,
+            isinstance(labels, Tensor) and labels.is_floating_point(),
         )
 
     def __len__(self) -> int:
@@ -78,6 +80,12 @@ class Samples:
         """The best evidence on whether the labels are classes. In order, for a model that packs sorted lengths."""
         ranked = sorted(range(len(self)), key=self.oddness().__getitem__, reverse=True)
         return self.take(sorted(ranked[:count]))
+
+    def extents(self) -> tuple[int, ...]:
+        """Settings that suit the batches with the least and the most of each of these suit all."""
+        leaves = tree_leaves(self.target.tolist() if isinstance(self.target, Tensor) else self.target)
+        targets, layout = [each for each in leaves if isinstance(each, int)] or [0], self.batch.layout
+        return layout.cells, len(layout.steps), min(targets), max(targets)
 
     def joined(self, other: "Samples") -> "Samples | None":
         """Both as one batch, unless they differ in form or have arguments that may belong to a batch."""

@@ -283,3 +283,45 @@ def test_missing_values_that_decide_the_class_are_the_evidence(tmp_path):
 
     for why in run(tmp_path, measured, DataLoader(TensorDataset(x, labels), 8), baselines=None, max_evals=None)[:2]:
         assert why.mask.equal(planted.truth()[0])
+
+
+def two_labels(x):
+    """Sure sigmoids, which add up to 1 unless both labels hold."""
+    first = 40 * (planted.model(x) - 15.1).sign()
+    return torch.stack([first, torch.where(x[:, 0, 0] > 5, first, -first)], 1).sigmoid()
+
+
+@pytest.mark.parametrize(("settings", "kind"), [({}, "values"), ({"class_names": ["a", "b"]}, "label_probabilities")])
+def test_the_kind_of_output_follows_all_outputs_and_not_the_first_batchs(tmp_path, settings, kind):
+    x = planted.series(40)
+    x[30, 0, 0], x[30, 1] = 9, 2
+    found = run(tmp_path, two_labels, DataLoader(x, 8), max_evals=10, **settings)
+    assert [why.output.kind for why in found] == [kind] * 40
+    (tmp_path / "shard-0000003.parquet").unlink()
+    assert len(run(tmp_path, two_labels, DataLoader(x, 8), max_evals=10, **settings)) == 40
+
+
+def batches_with_a_last(last, **others):
+    first = {"inputs": planted.series(), **others}
+    return {"loader": [first, first, first | last], "batch_to_inputs": dict}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (batches_with_a_last({"target": torch.tensor([0, 3])}, target=torch.tensor([0, 1])), "target"),
+        (batches_with_a_last({"target": [-4, 0]}, target=[0, 1]), "target"),
+        (batches_with_a_last({"inputs": torch.ones(2, 4, 30)}) | {"feature_names": list("abc")}, "feature_names"),
+        (batches_with_a_last({"inputs": torch.ones(2, 3, 20)}) | {"area": 0.1, "strip_length": (9, 9)}, "area"),
+        (batches_with_a_last({"inputs": torch.zeros(2, 3, 40)}) | {"model": lambda x: x[:, 1, :2].log()}, "batch 2"),
+        (
+            batches_with_a_last({"inputs": 3 * torch.ones(2, 3, 30)})
+            | {"model": lambda x: x[:, 1] / 2, "output": "label_probabilities"},
+            "values from 1.5",
+        ),
+    ],
+)
+def test_what_only_the_last_batch_would_raise_is_raised_before_any_work(tmp_path, settings, message):
+    with pytest.raises(ValueError, match=message):
+        run(tmp_path, **settings)
+    assert not list(tmp_path.iterdir())

@@ -1,6 +1,7 @@
 """The kind of output may show only once the model has learnt."""
 
 import planted
+import pytest
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 from training import Model, callback, trainer
@@ -21,3 +22,29 @@ def test_a_logit_that_began_within_zero_and_one_is_read_as_a_logit_later(tmp_pat
     trainer(tmp_path, watcher).fit(FlatAtFirst(), data, data)
     assert {why.output.kind for why in watcher.explanations} == {"logits"}
     assert watcher.explanations[0].prediction > 1
+
+
+def fit_head(folder, second, dtype, **settings):
+    def head(module, x):
+        return torch.stack([planted.model(x) / 30, second(x[:, 0, :5].sum(1) - 7)], 1)
+
+    data = DataLoader(TensorDataset(planted.series(8), (torch.arange(8) % 2).to(dtype)), 4)
+    watcher = callback(forward_func=head, **settings)
+    trainer(folder, watcher, max_epochs=1).validate(Model(), data, verbose=False)
+    return {why.output.kind for why in watcher.explanations}
+
+
+@pytest.mark.parametrize(
+    ("second", "dtype"),
+    [(torch.nn.Softplus(), torch.int64), (torch.exp, torch.int64), (torch.clone, torch.float32)],
+    ids=["softplus", "exp", "log-variance"],
+)
+def test_a_head_of_mean_and_variance_is_asked_about(tmp_path, second, dtype):
+    with pytest.raises(ValueError, match=r'mean and a variance.*output="values"'):
+        fit_head(tmp_path, second, dtype)
+    assert fit_head(tmp_path, second, dtype, output="values") == {"values"}
+
+
+@pytest.mark.parametrize("second", [torch.clone, lambda z: z.abs() + 1, lambda z: z.tanh() + 1.5, torch.zeros_like])
+def test_two_logits_are_not(tmp_path, second):
+    assert fit_head(tmp_path, second, torch.int64) == {"logits"}
