@@ -45,7 +45,9 @@ def label_names(labels: Labels | None, classes: int, class_names: Sequence[str] 
 
 
 def class_name(label: int, class_names: Sequence[str] | None) -> str:
-    return str(class_names[label] if class_names is not None and 0 <= label < len(class_names) else label)
+    """By its place: a pandas Series would look the label up in its index."""
+    names = [] if class_names is None else list(class_names)
+    return str(names[label] if 0 <= label < len(names) else label)
 
 
 def are_classes(labels: Tensor, classes: int) -> bool:

@@ -76,12 +76,13 @@ def _typed(row: Any) -> Stamps:
     if (stamps := np.array(row.tolist() if isinstance(row, Tensor) else row)).dtype.kind in "Mmiuf":
         return stamps
     missing = pd.isna(stamps)
+    zones = [getattr(stamp, "tzinfo", None) for stamp in stamps[~missing]]
     match pd.api.types.infer_dtype(stamps[~missing]):
         case "period":
             return pd.PeriodIndex(stamps)
-        case "datetime" if zone := stamps[~missing][0].tzinfo:  # their offsets may differ
-            return pd.to_datetime(stamps, utc=True).tz_convert(zone)
-        case "datetime" | "date":
+        case "datetime" if all(zones):  # their offsets may differ
+            return pd.to_datetime(stamps, utc=True).tz_convert(zones[0])
+        case "datetime" | "date" if not any(zones):
             return np.array(["NaT" if pd.isna(stamp) else stamp.isoformat() for stamp in stamps], "M8")
         case "timedelta":
             return pd.to_timedelta(stamps).to_numpy()

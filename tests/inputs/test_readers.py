@@ -81,6 +81,7 @@ def test_a_series_with_a_plain_index_is_one_feature_without_times():
         ),
         (pd.DatetimeIndex([None, *frame(tz="UTC").index[1:]]), pd.Timestamp("2025-03-01 01:00Z")),
         (frame(tz="UTC").index.to_series().astype("timestamp[s, tz=UTC][pyarrow]"), pd.Timestamp("2025-03-01 01:00Z")),
+        ([datetime.datetime(2025, 3, 1), *frame(tz="UTC").index[1:]], "2025-03-01 01:00:00+00:00"),
         (tuple(f"week {week}" for week in range(40)), "week 1"),
     ],
 )

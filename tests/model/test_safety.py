@@ -152,3 +152,19 @@ if sys.platform == "linux":
 def test_a_fresh_process_is_as_it_was():
     """It loads no Lightning, keeps no thread, may still choose how to start processes, and gives freed memory back."""
     subprocess.run([sys.executable, "-c", FRESH_PROCESS], check=True)
+
+
+def test_overlapping_calls_on_one_object_give_what_each_would_alone():
+    model, all_inside, has_waited = half_trained(), threading.Barrier(3), threading.local()
+    original, x = copy.deepcopy(model), planted.series(3)
+
+    def forward(x):
+        if not vars(has_waited):
+            has_waited.place = all_inside.wait(30)
+        return model(x)
+
+    cgs = CGSMaskAttribution(forward, time_dim=-1, max_evals=150)
+    with ThreadPoolExecutor(3) as pool:
+        masks = list(pool.map(cgs.attribute, x.split(1)))
+    assert torch.cat(masks).equal(attribute(planted.network(), x, max_evals=150))
+    assert_untouched(model, original)

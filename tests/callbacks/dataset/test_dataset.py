@@ -5,6 +5,7 @@ import random
 
 import lightning.pytorch as L
 import numpy as np
+import pandas as pd
 import planted
 import pytest
 import pytorch_lightning
@@ -325,3 +326,8 @@ def test_what_only_the_last_batch_would_raise_is_raised_before_any_work(tmp_path
     with pytest.raises(ValueError, match=message):
         run(tmp_path, **settings)
     assert not list(tmp_path.iterdir())
+
+
+def test_class_names_in_a_series_count_by_their_place(tmp_path):
+    found = run(tmp_path, class_names=pd.Series(["walk", "run", "rest"], index=[2, 1, 0]), max_evals=1)
+    assert [why.label for why in found[:3]] == list(found[0].class_names) == ["walk", "run", "rest"]
