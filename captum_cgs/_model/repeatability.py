@@ -92,10 +92,10 @@ class RepeatabilityCheck:
 
     def _changes_in_repeats(self) -> Tensor:
         """(calls, samples, outputs): how the same call's outputs differ from the first's."""
-        calls = [self.first]
+        calls, differ = [self.first], False
         while True:
             calls.append(_flat(self.box.predict(self.samples)))
-            differ = self._exceeds(_gap(self.first, torch.stack(calls)).amax(0), self.usual_rounding)
+            differ |= self._exceeds(_gap(self.first, calls[-1]), self.usual_rounding)
             if differ and not self.is_seeded and self.random_state.moved():
                 self._start_from_seed()
                 calls = [self.first]
