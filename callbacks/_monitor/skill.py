@@ -34,7 +34,7 @@ def answers_of(samples: Samples, outputs: Tensor, kind: Output, class_names: Seq
             return None if truth is None else Answers(values, truth)
         return Answers(values.mean(1, keepdim=True), truth.nanmean(1, keepdim=True))  # as with quantiles
     if isinstance(labels, list) and class_names is not None and set(labels) <= set(class_names):
-        labels = torch.tensor([list(class_names).index(label) for label in labels])
+        labels = torch.tensor([list(class_names).index(label) for label in labels], device="cpu")
     given = kind.logits(outputs).double().log_softmax(-1).flatten(1)
     if kind.is_independent and truth is not None and truth.shape == values.shape:
         return Answers(given, torch.stack([1 - truth, truth], -1).flatten(1))

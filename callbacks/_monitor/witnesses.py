@@ -30,7 +30,7 @@ class Witness(NamedTuple):
     @classmethod
     def of_each(cls, samples: Samples) -> dict[str, "Witness"]:
         batch = samples.batch
-        labels = torch.empty(len(samples), 0) if samples.label_values is None else samples.label_values
+        labels = torch.empty(len(samples), 0, device="cpu") if samples.label_values is None else samples.label_values
         grids, maskable = (
             [part.to_grid(tensor).cpu() for part, tensor in zip(batch.layout.parts, tensors, strict=True)]
             for tensors in (batch.inputs, batch.maskable)
