@@ -8,7 +8,6 @@ from typing import Any
 
 from PIL.Image import Image
 
-from captum_cgs import Summary
 from captum_cgs._results import table, wording
 from captum_cgs._results.formatting import counted, listed
 from captum_cgs.plots import _raster
@@ -34,6 +33,7 @@ class Report:
         self.explanations, self._shares = [each.explanation for each in findings.found], findings.shares
         self._names = self.explanations[0].feature_names
         self._sentences = [" ".join(wording.headline(why)) for why in self.explanations]
+        self._reliances = [(each.text, each.weight) for each in self._shares.reliances[:_RELIANCES]]
         self.alarm = findings.alarm.text if findings.alarm else None
         self._verdict = self.alarm or self._all_clear(history.accused, findings.has_witnesses)
         self._is_news = bool(self.alarm) or history.accused is not None
@@ -103,10 +103,6 @@ class Report:
         rows = history.seated("feature_shares", leading, _LEADERS)
         shares = {feature: [each[feature] for each in history.shares] for feature in rows}
         return _raster.shares_picture(self._names, shares, history.steps, text, bool(self.alarm))
-
-    @cached_property
-    def _reliances(self) -> list[tuple[str, float]]:
-        return [(each.text, each.weight) for each in Summary(self.explanations).reliances()[:_RELIANCES]]
 
     def _relies_on(self) -> str:
         samples = counted(len(self.explanations), "sample")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from captum_cgs import Explanation
+from captum_cgs import Explanation, Summary
 
 Suspect = int | range  # a feature, or a stretch of steps in all features
 
@@ -12,27 +12,25 @@ _STRETCH = 1 / 4  # of the steps
 
 
 class Shares:
-    """Shares of the contributions, for and against alike. All are zero if there is no evidence.
+    """Shares of the contributions of several explanations. All are zero if there is no evidence.
 
     Attributes:
-        by_feature: With what the features' totals show beyond their strips.
+        by_feature: Of the features' totals, as a `Summary` ranks them.
         by_step: Of the strips alone. Static values, and series shorter than the longest, hold what is missing from 1.
+        reliances: What about the features the predictions rest on.
     """
 
     def __init__(self, explanations: Sequence[Explanation]) -> None:
-        in_strips, elsewhere = np.zeros((2, len(explanations[0].feature_names)))
-        by_step = np.zeros(max(why.layout.steps.max() for why in explanations))
+        summary = Summary(explanations, [None] * len(explanations))  # their labels play no part
+        self.reliances = summary.reliances()
+        self.by_feature = np.array([rank.weight for rank in sorted(summary.feature_ranking())])
+        by_step, total = np.zeros(max(why.layout.steps.max() for why in explanations)), 0.0
         for why in explanations:
-            unlisted, steps = np.array(why.feature_totals or np.full(len(elsewhere), np.nan)), why.layout.steps
             for strip in why.strips + why.against:
-                in_strips[strip.feature] += why.strength(strip)
-                unlisted[strip.feature] -= strip.contribution
-                if steps[strip.feature] == steps.max():
+                total += why.strength(strip)
+                if why.layout.steps[strip.feature] == why.layout.steps.max():
                     by_step[strip.start : strip.stop] += why.strength(strip) / strip.length
-            elsewhere += np.nan_to_num(np.abs(unlisted), posinf=0)
-        self.total = float((in_strips + elsewhere).sum())
-        self.by_feature = (in_strips + elsewhere) / (self.total or 1)
-        self.by_step = by_step / (in_strips.sum() or 1)
+        self.by_step = by_step / (total or 1)
 
     def of(self, suspect: Suspect) -> float:
         if isinstance(suspect, range):

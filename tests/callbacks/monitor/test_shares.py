@@ -27,10 +27,10 @@ def test_shares_weigh_contributions_and_not_cells(tmp_path):
     assert shares == pytest.approx([20 / 30, 6 / 30, 4 / 30], abs=0.01)
 
 
-def test_totals_add_what_no_strip_holds():
+def test_features_count_by_their_totals_and_steps_by_their_strips():
     why = explanation(torch.ones(3, 40), [(0, 0, 10, 4.0)], [(0, 30, 40, -2.0)], feature_totals=(3.0, -3.0, 0.0))
     shares = Shares([why])
-    assert shares.by_feature == pytest.approx([0.7, 0.3, 0])
+    assert shares.by_feature == pytest.approx([0.5, 0.5, 0])
     assert (shares.top_stretch(), shares.of(range(10))) == (range(10), pytest.approx(4 / 6))
 
 
