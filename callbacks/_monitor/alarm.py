@@ -22,7 +22,7 @@ from .shares import Shares, Suspect
 from .skill import Answers, Skill, answers_of, distance, skill_of
 from .witnesses import Witnesses
 
-_SUSPECT_ODDS, _SUSPECT_SHARE = 3, 1 / 3  # of the evidence. Lower bars would cost more rows.
+_SUSPECT_ODDS, _SUSPECT_SHARE = 3, 1 / 4  # of the evidence. Lower bars would cost more rows.
 _SHORTCUT_ODDS = 10  # times the skill that as much of the other features, or of the other steps, carries
 _ERROR_GROWTH = 3  # the strongest honest feature of a mortality model doubles its error
 _LENIENT = 2 / 3  # of each bar: for a rough first look, and for an alarm that stands, so that it does not flicker
@@ -46,8 +46,9 @@ class Trial:
 
     def alarm(self, shares: Shares, accused: Suspect | None) -> Alarm | None:
         """`accused` is the suspect of the last alarm, which is tried again whatever its share."""
-        leader = int(shares.by_feature.argmax())
-        likely = [each for each in (leader, shares.top_stretch()) if self._is_suspect(each, shares.of(each))]
+        leader, stretch = int(shares.in_strips.argmax()), shares.top_stretch()
+        leads: dict[Suspect, float] = {leader: shares.in_strips[leader], stretch: shares.of(stretch)}
+        likely = [suspect for suspect, share in leads.items() if self._is_suspect(suspect, share)]
         suspects = dict.fromkeys(likely if accused is None else [accused, *likely])
         if not suspects or not self._witnesses or self._is_forecast(leader):
             return None

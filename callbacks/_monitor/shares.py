@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from captum_cgs import Explanation, Summary
+from captum_cgs import Explanation, Strip, Summary
+from captum_cgs._results.reasons import stretch
 
 Suspect = int | range  # a feature, or a stretch of steps in all features
 
@@ -16,7 +18,8 @@ class Shares:
 
     Attributes:
         by_feature: Of the features' totals, as a `Summary` ranks them.
-        by_step: Of the strips alone. Static values, and series shorter than the longest, hold what is missing from 1.
+        in_strips: By feature, of the strips alone, which a short search measures better.
+        by_step: Of those too. Static values, and series shorter than the longest, hold what is missing from 1.
         reliances: What about the features the predictions rest on.
     """
 
@@ -24,13 +27,16 @@ class Shares:
         summary = Summary(explanations, [None] * len(explanations))  # their labels play no part
         self.reliances = summary.reliances()
         self.by_feature = np.array([rank.weight for rank in sorted(summary.feature_ranking())])
-        by_step, total = np.zeros(max(why.layout.steps.max() for why in explanations)), 0.0
+        in_strips, by_step = (
+            np.zeros_like(self.by_feature),
+            np.zeros(max(why.layout.steps.max() for why in explanations)),
+        )
         for why in explanations:
             for strip in why.strips + why.against:
-                total += why.strength(strip)
+                in_strips[strip.feature] += why.strength(strip)
                 if why.layout.steps[strip.feature] == why.layout.steps.max():
-                    by_step[strip.start : strip.stop] += why.strength(strip) / strip.length
-        self.by_step = by_step / (total or 1)
+                    by_step[strip.start : strip.stop] += why.strength(strip) * _spread(why, strip)
+        self.in_strips, self.by_step = (each / (in_strips.sum() or 1) for each in (in_strips, by_step))
 
     def of(self, suspect: Suspect) -> float:
         if isinstance(suspect, range):
@@ -45,3 +51,10 @@ class Shares:
         shares = self.by_step[start : start + length]
         first, last = np.flatnonzero(shares >= shares.max() / 10)[[0, -1]].tolist()
         return range(start + first, start + last + 1)
+
+
+def _spread(why: Explanation, strip: Strip) -> NDArray[np.float64]:
+    """A short search leaves strips too wide, so each step counts by how much is taken out of it."""
+    _, part = stretch(why, strip)
+    sizes = np.nan_to_num(np.square(part), posinf=0)
+    return sizes / sizes.sum() if sizes.any() else np.full(strip.length, 1 / strip.length)
