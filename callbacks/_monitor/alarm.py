@@ -26,8 +26,9 @@ _SUSPECT_ODDS, _SUSPECT_SHARE = 3, 1 / 4  # of the evidence. Lower bars would co
 _SHORTCUT_ODDS = 10  # times the skill that as much of the other features, or of the other steps, carries
 _ERROR_GROWTH = 3  # the strongest honest feature of a mortality model doubles its error
 _LENIENT = 2 / 3  # of each bar: for a rough first look, and for an alarm that stands, so that it does not flicker
-_BRIEF = 1 / 8  # of the steps. In a lone feature, a longer stretch is the shape that its classes differ in.
+_BRIEF = 1 / 8  # of the steps. In a lone series, a longer stretch is the shape that its classes differ in.
 _LATEST_STEPS = 512  # in which to recognise the series that a model forecasts
+_ROUNDING = 1e-3  # as a distance: a series without noise repeats itself no more exactly
 
 
 class Alarm(NamedTuple):
@@ -65,7 +66,7 @@ class Trial:
 
     def _is_suspect(self, suspect: Suspect, share: float) -> bool:
         steps = self._why.layout.steps
-        if isinstance(suspect, range) and len(steps) == 1 and len(suspect) > _BRIEF * steps[0]:
+        if isinstance(suspect, range) and (steps > 1).sum() == 1 and len(suspect) > _BRIEF * steps.max():
             return False
         return share > max(self._share_at(_SUSPECT_ODDS, suspect), _SUSPECT_SHARE)
 
@@ -107,10 +108,10 @@ class Trial:
         if self._kind.is_classifier or self._why.forecast_feature is not None:
             return feature == self._why.forecast_feature
         series, labels = self._witnesses.latest(feature, _LATEST_STEPS)
-        if series.shape[1] < 2:
+        if not series.diff().any():
             return False
         to_labels, to_last_step = _nearest(series, labels), _nearest(series[:, :-1], series[:, -1:])
-        return 1e-3 < to_last_step / 2 < to_labels < 1
+        return to_last_step / 2 - _ROUNDING < to_labels < 1
 
     def _skill(self, batches: Callable[[], list[Samples]]) -> Skill:
         def own_answers() -> list[Answers | None]:
@@ -132,7 +133,7 @@ def place_of(suspect: Suspect, why: Explanation) -> str:
 
 
 def _nearest(series: torch.Tensor, values: torch.Tensor) -> float:
-    """The least distance between a step of the series, or their mean, and one of the values, over the samples."""
-    steps = torch.cat([series, series.mean(1, keepdim=True)], 1)
+    """Over the samples: how near a step of the series, a change between two, or their mean comes to any value."""
+    steps = torch.cat([series, series.diff(), series.mean(1, keepdim=True)], 1)
     steps, values = (torch.nn.functional.normalize((x - x.nanmean(0)).nan_to_num(0), dim=0) for x in (steps, values))
     return distance(float((steps.T @ values).abs().max()))

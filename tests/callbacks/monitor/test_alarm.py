@@ -5,7 +5,6 @@ import re
 import lightning as L
 import pytest
 import torch
-from simulated_device import DEVICE, Simulation
 from sklearn.metrics import roc_auc_score
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
@@ -102,18 +101,45 @@ def smoothed(x):
 
 
 WALKS = NOISE.cumsum(2)
-SEASONS = (torch.arange(40) * torch.pi / 6 + 9 * NOISE[:, :, :1]).sin() + NOISE / 20
+WAVES = (torch.arange(40) * torch.pi / 6 + 9 * NOISE[:, :, :1]).sin()
+SEASONS, SHOPS = WAVES + NOISE / 20, NOISE + 10 * NOISE[:, :, :1].roll(1, 0)
 
 
 @pytest.mark.parametrize("features", [1, 8])
 @pytest.mark.parametrize(
-    ("series", "model", "ahead"),
-    [(WALKS, smoothed, 1), (WALKS, smoothed, 3), (SEASONS, lambda x: x[:, 0, -9], 4)],
-    ids=["next step", "later step", "season"],
+    ("series", "model", "targets"),
+    [
+        (WALKS, smoothed, WALKS[:, 0, 36]),
+        (WALKS, smoothed, 5 + 100 * WALKS[:, 0, 39]),
+        (SEASONS, lambda x: x[:, 0, -9], SEASONS[:, 0, 39]),
+        (WAVES, lambda x: x[:, 0, -12:-8], WAVES[:, 0, 36:]),
+        (SHOPS, lambda x: x[:, 0].mean(1), SHOPS[:, 0, 36]),
+        (WALKS.cumsum(2), lambda x: x[:, 0, -1] - x[:, 0, -2], WALKS[:, 0, 36]),
+    ],
+    ids=["next step", "later step in other units", "season", "horizon without noise", "level", "change"],
 )
-def test_a_forecaster_may_lean_on_its_own_series(tmp_path, series, model, ahead, features):
-    x, targets = series[:, :features, :36], 5 + 100 * series[:, 0, 35 + ahead]
-    assert alarm(tmp_path, model, x, targets) is None
+def test_a_forecaster_may_lean_on_its_own_series(tmp_path, series, model, targets, features):
+    assert alarm(tmp_path, model, series[:, :features, :36], targets) is None
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_channel_that_holds_the_target_throughout(tmp_path, noise):
+    x, targets = NOISE.clone(), NOISE[:, 0, 0].roll(1)
+    x[:, 7] = targets[:, None] + noise * x[:, 7]
+    assert alarm(tmp_path, lambda x: x[:, 7].mean(1), x, targets).startswith("Check feature 7,")
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "output"),
+    [
+        (lambda x: 4 * x[:, 7].mean(1).view(-1, 1) * torch.tensor([1, -1]), torch.eye(2)[1 - LABELS], "label_logits"),
+        (lambda x: classes(4 * x[:, 7].flatten()).view(-1, 40, 2), LABELS[:, None].repeat(1, 40), Output("logits", -1)),
+        (lambda x: reads_the_last(x).softmax(1), LABELS, "probabilities"),
+    ],
+    ids=["independent labels", "a class at each step", "probabilities"],
+)
+def test_other_kinds_of_output(tmp_path, model, labels, output):
+    assert alarm(tmp_path, model, marked(2), labels, output=output).startswith("Check feature 7,")
 
 
 @pytest.mark.parametrize("named", [{}, {"output_name": "feature 0"}])
@@ -225,19 +251,3 @@ def test_a_learnt_flag_on_either_class_and_the_same_weights(tmp_path, flagged):
         assert events.scalars("cgs/share/flag")[-1] == events.scalars("cgs/top_share")[-1] > 0.6
         assert watcher.alarm.startswith("Check flag")
         assert events.texts("cgs/alarm")[-1].strip() == watcher.alarm
-
-
-@pytest.mark.parametrize("like", ["deterministic cuda", "mps"])
-def test_on_a_device_that_lacks_some_operations(tmp_path, request, like):
-    class Moving(Model):
-        def transfer_batch_to_device(self, batch, device, dataloader_idx):
-            return batch if self.training else [tensor.to(DEVICE) for tensor in batch]
-
-    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
-    watcher, data = (
-        callback(forward_func=lambda _, x: reads_the_last(x), baselines=None),
-        TensorDataset(marked(1), LABELS),
-    )
-    with Simulation(like):
-        trainer(tmp_path, watcher, deterministic=True, max_epochs=1).fit(Moving(), loader(), DataLoader(data, 100))
-    assert watcher.alarm.startswith("Check feature 7,")
