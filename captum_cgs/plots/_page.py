@@ -129,13 +129,14 @@ class Lanes:
         write(self._block, text, self._left + self.width + _SPACE, self._middle(lane))
 
     def axis(self, name: str, places: Iterable[float], labels: Iterable[str]) -> None:
+        """Labels that would touch move to the right."""
         block, taken = self._page.block(LINE + _SPACE), _MARGIN + width_of(name)
         write(block, name, _MARGIN, 2)
         for place, label in zip(places, labels, strict=True):
-            left = min(self._left + round(self._pixels(place) - width_of(label) / 2), WIDTH - width_of(label))
-            if left > taken + _SPACE:
-                write(block, label, left, 2)
-                taken = left + width_of(label)
+            centred = self._left + round(self._pixels(place) - width_of(label) / 2)
+            left = max(min(centred, WIDTH - width_of(label)), taken + 2 * _SPACE)
+            write(block, label, left, 2)
+            taken = left + width_of(label)
 
     def _middle(self, lane: int) -> int:
         """The top of a line of text beside the lane."""

@@ -14,7 +14,7 @@ from captum_cgs.plots._lettering import short_labels
 from captum_cgs.plots._page import FAINT_INK, FULL_INK, LINE, RULE_INK, WIDTH, Lanes, Page, ground, width_of, write
 from captum_cgs.plots._time_axis import TimeAxis
 
-_LABEL_LETTERS, _LABEL_WIDTHS = 20, (50, 240)
+_LABEL_LETTERS, _WIDEST_LABEL = (24, 18, 12), 250
 _ALL_NAMED, _MOST_NAMED = 16, 10  # of a mask's rows
 _PERCENTAGE = 62  # its width
 _WARNING, _DOUBT = ground(SALIENT, 0.4), ground(AGAINST, 0.15)
@@ -111,15 +111,18 @@ def _label_time(lanes: Lanes, why: Explanation, axis: TimeAxis) -> None:
     longest = int(why.layout.steps.argmax())
     places, _ = axis.line(longest, why.series[longest])
     times = None if axis.name == "step" else why.times_of(longest)
-    ticks = _ticks(why.layout.steps[longest], 5 if times is None else 3)
+    ticks = _ticks(why.layout.steps[longest], 5 if times is None else 2)
     lanes.axis("time", places[ticks], map(str, ticks) if times is None else stamps(times, ticks))
 
 
 @lru_cache(maxsize=4)
 def _labels(names: tuple[str, ...]) -> tuple[list[str], int]:
     """And the width that they need, whichever of them a picture shows."""
-    labels = short_labels(names, _LABEL_LETTERS)
-    return labels, int(np.clip(max(map(width_of, sorted(labels, key=len)[-32:])), *_LABEL_WIDTHS))
+    for letters in _LABEL_LETTERS:
+        labels = short_labels(names, letters)
+        if (width := max(map(width_of, sorted(labels, key=len)[-32:]))) <= _WIDEST_LABEL:
+            break
+    return labels, max(width, width_of("time"))
 
 
 def _ticks(count: int, most: int) -> list[int]:
