@@ -7,7 +7,6 @@ import json
 from dataclasses import is_dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,7 +17,6 @@ from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.foreign import tree_leaves
 from captum_cgs._inputs.layout import Layout
 from captum_cgs._inputs.names import checked_units
-from captum_cgs._model.perturbation import Masked, Perturbation
 from captum_cgs._model.probe import probed
 from captum_cgs._model.state import EvalMode
 from captum_cgs._objectives.choose import Choice
@@ -57,32 +55,29 @@ def describe_run(explainer: Explainer, precision: str, first: Samples, **data: A
 
 def _model_probes(explainer: Explainer, first: Samples, is_half: bool) -> dict[str, Probe]:
     """The outputs for whole and masked samples, and a custom objective's scores for those."""
-    request, settings, calls = _whole_and_masked(first.batch), explainer.settings, []
+    (rows, samples), settings = _whole_and_masked(first.batch), explainer.settings
     with explainer.calling(first) as box, probed(box, None, settings.seed) as predictions:
-        for _ in range(2):  # two calls show the noise
-            calls.append(torch.cat([outputs for outputs, _ in Perturbation(box, False, None).outputs([request])]))
+        calls = [box.outputs(rows, samples) for _ in range(2)]  # two show the noise
         results = {"outputs": calls}
         if callable(settings.objective) and settings.output:
             choice = Choice(settings.objective, first.target, predictions, settings.output, False)
             objective = choice.objective(slice(None), predictions.outputs, torch.float32)
-            results["objective"] = [objective.read(each, torch.from_numpy(request.samples)).scores for each in calls]
+            results["objective"] = [objective.read(each, samples).scores for each in calls]
     is_half = is_half or calls[0].dtype in (torch.float16, torch.bfloat16)
     rounding = _HALF_ROUNDING if is_half else _ROUNDING
     return {name: _probe(once, again, rounding) for name, (once, again) in results.items()}
 
 
-def _whole_and_masked(batch: Batch) -> Masked:
-    """Each sample as it is, and then with half of its cells replaced by the first draw, in ever more pieces."""
-    layout, samples = batch.layout, np.arange(_PAIRS) * len(batch) // _PAIRS
-    ids = (
-        torch.arange(layout.cells, device="cpu")
-        if batch.groups is None
-        else layout.flatten(batch.groups)[samples].cpu()
-    )
-    pieces = 1 + 2 * torch.arange(_PAIRS, device="cpu")[:, None]
-    halves = (ids * pieces * 2 // (ids.abs().max() + 1) % 2 == 0) & layout.flatten(batch.maskable)[samples].cpu()
-    masks = torch.stack([torch.zeros_like(halves), halves], 1).flatten(0, 1)
-    return Masked(samples.repeat(2), masks, None, draws=np.zeros(len(masks), np.int64))
+def _whole_and_masked(batch: Batch) -> tuple[list[Tensor], Tensor]:
+    """Rows and their samples: each as it is, and then with half of its cells replaced, in ever more pieces."""
+    layout, pairs = batch.layout, torch.arange(_PAIRS, device="cpu")
+    samples, cells = pairs * len(batch) // _PAIRS, torch.arange(layout.cells, device="cpu")
+    ids = cells if batch.groups is None else layout.flatten(batch.groups)[samples].cpu()
+    halves = ids * (1 + 2 * pairs[:, None]) * 2 // (ids.abs().max() + 1) % 2 == 0
+    masks = layout.unflatten(torch.stack([torch.zeros_like(halves), halves], 1).flatten(0, 1))
+    samples = samples.repeat_interleave(2)
+    parts = zip(masks, batch.fully_masked(), batch.inputs, strict=True)
+    return [torch.where(mask.to(x.device), masked[samples], x[samples]) for mask, masked, x in parts], samples
 
 
 def _search_probe(settings: Settings, layout: Layout) -> Probe:

@@ -38,7 +38,7 @@ def test_an_array_reaches_the_model_in_the_dtype_of_its_weights(dtype):
 
 @pytest.mark.parametrize(("model", "time_dim"), [(planted.model, -1), (lambda x: planted.model(x.mT), None)])
 def test_a_frame_is_one_sample_with_its_names_and_times(model, time_dim):
-    (why,) = explain(frame(tz="Asia/Tokyo"), model, time_dim, max_evals=None, units={"lactate": "mmol/L"})
+    (why,) = explain(frame(tz="Asia/Tokyo"), model, time_dim, max_evals=None, baselines=0, units={"lactate": "mmol/L"})
     assert (why.strips[0].name, why.unit_of(1)) == ("lactate", "mmol/L")
     assert "2025-03-01 10:00 to 19:00 JST" in str(why)
 
@@ -121,7 +121,7 @@ def test_readings_that_float32_would_round_reach_a_function_whole():
 
 def test_large_float32_times_keep_their_digits_and_a_missing_unit_is_none():
     cgs = CGSMaskAttribution(planted.model, time_dim=-1)
-    (why,) = cgs.explain(planted.series(1), times=1_234_560.0 + torch.arange(40), units=["bpm", float("nan"), None])
+    (why,) = cgs.explain(planted.series(1), 0, times=1_234_560.0 + torch.arange(40), units=["bpm", float("nan"), None])
     assert "from 1234570 to 1234579" in why.summary
     assert why.units == ("bpm", "", "")
 

@@ -27,7 +27,7 @@ NAMES = "=1+1", '007, "NA"\n$x$', "température 温度"
 
 @pytest.fixture(scope="module")
 def found():
-    return CGSMaskAttribution(planted.model, time_dim=-1).explain(planted.series(), feature_names=NAMES)
+    return CGSMaskAttribution(planted.model, time_dim=-1).explain(planted.series(), 0, feature_names=NAMES)
 
 
 def store(folder, explanations, weights=""):

@@ -19,7 +19,7 @@ HOURS = np.datetime64("2026-01-01T00") + np.arange(40)
 
 @pytest.fixture(scope="module")
 def found():
-    return CGSMaskAttribution(planted.model, time_dim=-1).explain(planted.series())
+    return CGSMaskAttribution(planted.model, time_dim=-1).explain(planted.series(), 0)
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def test_an_export_into_a_missing_folder(found, tmp_path):
 
 def test_names_stay_text_in_files(tmp_path):
     cgs = CGSMaskAttribution(lambda x: x[:, :, 5].sum(1), time_dim=-1)
-    found = cgs.explain(planted.series(1), feature_names=NAMES)
+    found = cgs.explain(planted.series(1), 0, feature_names=NAMES)
     export_strips(found, tmp_path / "strips.parquet")
     export_strips(found, tmp_path / "strips.csv")
     assert set(pd.read_parquet(tmp_path / "strips.parquet")["feature"]) == set(NAMES)
