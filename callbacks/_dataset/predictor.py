@@ -1,6 +1,6 @@
 """The module and the writer that `explain_dataset` gives to `trainer.predict`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,6 @@ class Predictor(LightningModule):
         module = module_behind(explainer.model)
         self.held = nn.ModuleList([] if module is None else [module])  # for Lightning to move and share
         self.explainer, self.loader, self.folder = explainer, loader, folder
-        self.allow_zero_length_dataloader_with_multiple_devices = True
 
     def setup(self, stage: str) -> None:
         refuse_sharded_models(self.trainer)
@@ -46,7 +45,16 @@ class Predictor(LightningModule):
                 "Have it return early once they are built, as Lightning asks."
             )
 
-    def predict_dataloader(self) -> range:
+    def predict_dataloader(self) -> Iterator[int]:
+        """Lightning only counts the batches, as it would move them without the model's hooks.
+
+        A generator, since Lightning patches every DataLoader while this hook runs, and for good if it raises.
+        """
+        self.trainer.num_predict_batches[0] = steps = self._plan()  # for the progress bar
+        yield from range(steps)
+
+    def _plan(self) -> int:
+        """Look the data over and claim the folder. Returns how many batches this process will explain."""
         trainer, seed = self.trainer, self.explainer.settings.seed
         for module in self.held:  # a LightningModule of the other namespace has not heard of the move
             module.to(self.device)
@@ -68,7 +76,7 @@ class Predictor(LightningModule):
         missing = [entry.number for entry in inventory.entries if entry.number not in done]
         own = set(missing[trainer.global_rank :: trainer.world_size])
         self._own_batches = batches.load(own.__contains__)
-        return range(len(own))  # Lightning only counts the batches, as it would move them without the model's hooks
+        return len(own)
 
     def predict_step(self, step: int) -> tuple[int, list[Explanation]]:
         number, batch = next(self._own_batches)

@@ -82,7 +82,7 @@ def explain_dataset(
     given = {**_TRAINER_DEFAULTS, "accelerator": accelerator, **trainer_settings, "use_distributed_sampler": False}
     others = given.pop("callbacks", None) or []
     with RandomState(), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.filterwarnings("ignore", ".*`range`")  # Lightning finds no indices in our steps, and perhaps no step
+        warnings.filterwarnings("ignore", ".*`generator`")  # Lightning finds no indices in our steps
         trainer = Trainer(callbacks=[ShardWriter(), *(others if isinstance(others, list) else [others])], **given)
         if not is_kind(trainer.strategy, "SingleDeviceStrategy"):  # DDP repeats the last `seed_everything`
             stack.enter_context(kept_random_state([]))

@@ -117,3 +117,12 @@ def test_overlapping_calls_of_a_model_that_samples_leave_no_seed_behind(calls_be
         first_has_ended.set()
         second.result()
     assert next_draws() == next_draws(5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_counts_from_a_devices_generator_are_explained_for_one_sample(monkeypatch, seed):
+    monkeypatch.setattr(torch.cuda, "default_generators", (generator := torch.Generator().manual_seed(seed),))
+    before = generator.get_state()
+    why = explain(lambda x: planted.model(x) + 4 * (torch.rand(len(x), generator=generator) < 0.3), seed=seed)
+    assert why.mask[1, 10:20].any()
+    assert generator.get_state().equal(before)

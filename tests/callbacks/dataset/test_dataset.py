@@ -331,3 +331,10 @@ def test_what_only_the_last_batch_would_raise_is_raised_before_any_work(tmp_path
 def test_class_names_in_a_series_count_by_their_place(tmp_path):
     found = run(tmp_path, class_names=pd.Series(["walk", "run", "rest"], index=[2, 1, 0]), max_evals=1)
     assert [why.label for why in found[:3]] == list(found[0].class_names) == ["walk", "run", "rest"]
+
+
+def test_a_run_that_is_refused_leaves_the_class_of_loaders_unpatched(tmp_path):
+    methods = dict(vars(DataLoader))
+    with pytest.raises(ValueError, match="class_names"):
+        run(tmp_path, class_names=["too", "few"])
+    assert vars(DataLoader) == methods
