@@ -1,5 +1,6 @@
 """CGS-Mask as a Captum method."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
@@ -49,6 +50,8 @@ class CGSMaskAttribution(PerturbationAttribution):
         seed: Each sample's search starts from this seed, wherever it stands in a batch.
         binary: False makes `attribute` return a signed score for each cell in place of the mask: its estimated
             share of the way from the output with everything masked to the actual one.
+        aspects: False keeps to strips of plain "values", as finely as they can be told apart. By default a strip may
+            also be a level, a trend, a rhythm, noise or a break, and wide evidence is given in a few long strips.
 
     Example:
         >>> import torch
@@ -72,6 +75,7 @@ class CGSMaskAttribution(PerturbationAttribution):
         search: Search | str | None = None,
         seed: int = 0,
         binary: bool = True,
+        aspects: bool = True,
     ) -> None:
         if not callable(forward_func):
             raise TypeError(
@@ -82,7 +86,9 @@ class CGSMaskAttribution(PerturbationAttribution):
             raise TypeError(f"binary is {binary!r}; expected True for masks, or False for a score for each cell.")
         super().__init__(forward_func)
         self.binary = binary
-        self.settings = Settings.checked(time_dim, area, objective, output, strip_length, max_evals, search, seed)
+        self.settings = Settings.checked(
+            time_dim, area, objective, output, strip_length, max_evals, search, seed, aspects
+        )
 
     @log_usage()
     def attribute(
@@ -104,8 +110,8 @@ class CGSMaskAttribution(PerturbationAttribution):
         Args:
             inputs: A batch, or a tuple of batches that share one area.
             baselines: What replaces masked cells: a number, a tensor that broadcasts to the inputs, a function
-                of the inputs, or a `Background` of ordinary samples. None is zero, or each feature's median for a
-                sample in its own units or with an event on a level clear of zero; see docs/choosing.md.
+                of the inputs, or a `Background` of ordinary samples. With None, the model's outputs choose among
+                plain edits of the sample, such as its median or its usual cycle; see docs/choosing.md.
             target: The output to explain, for all samples or for each.
             additional_forward_args: Further arguments of `forward_func`. A tensor with a row for each
                 sample is matched to the rows of each call; anything else is passed as it is.
@@ -121,6 +127,12 @@ class CGSMaskAttribution(PerturbationAttribution):
         found = explain_batch(
             model, settings, batch, target, perturbations_per_eval, show_progress, masks_only=self.binary
         )
+        if failed := [each for each in found if each.failures]:
+            warnings.warn(
+                f"The masks of {len(failed)} of {len(found)} sample(s) failed a check against the model. For sample "
+                f"{failed[0].sample}: {failed[0].failures[0]} `explain` gives each sample's `doubts`.",
+                stacklevel=3,
+            )
         return cast(Inputs, batch.like_inputs([each.cells if self.binary else each.scores for each in found]))
 
     def explain(

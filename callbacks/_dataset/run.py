@@ -40,6 +40,7 @@ def explain_dataset(
     rows_per_call: int | None = None,
     search: str | Search | None = None,
     seed: int = 0,
+    aspects: bool = True,
     baselines: Baselines = None,
     feature_names: Sequence[str] | None = None,
     class_names: Sequence[str] | None = None,

@@ -12,11 +12,11 @@ _OWN_VARIANCE = 0.03  # keeps a cell in view where only the draws ever move
 
 
 def changes(batch: Batch, samples: slice) -> tuple[Floats, Floats]:
-    """(samples, cells): the input less its calm baseline, and the size of that with the spread of any draws added."""
+    """(samples, cells): the input less its baseline, and the size of that with the spread of any draws added."""
     layout = batch.layout
     inputs, baselines = (
         layout.flatten([tensor[samples].cpu().double() for tensor in tensors]).numpy()
-        for tensors in (batch.inputs, batch.calm)
+        for tensors in (batch.inputs, batch.baselines.values)
     )
     with np.errstate(invalid="ignore", over="ignore"):
         is_same = (inputs == baselines) | (np.isnan(inputs) & np.isnan(baselines))

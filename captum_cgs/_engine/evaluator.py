@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from captum_cgs._engine.units import Units
-from captum_cgs._model.devices import solving_device, widest_float, without_autocast
+from captum_cgs._model.devices import solving_device, without_autocast
 from captum_cgs._model.perturbation import Masked, Perturbation
 from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Reading
 from captum_cgs.search._requests import Asking, Request, split_on_host
+from captum_cgs.search._units import Units
 
 Found = TypeVar("Found")
 
@@ -23,7 +23,6 @@ class Evaluator:
 
     Attributes:
         given, replaced: (samples, rows, ...): the outputs with no unit masked, and with all.
-        calm: Like `replaced`, from a Background's calm composite if there is one.
     """
 
     def __init__(
@@ -31,32 +30,18 @@ class Evaluator:
     ) -> None:
         self.perturbation, self.first, self.units = perturbation, samples.start, units
         self.given = choice.predictions.outputs[samples, None]
-        everything = [np.full(len(each.space), has_rows) for each in units]
-        self.replaced = self.outputs(everything)
-        self.calm = self.outputs(everything, draw=perturbation.draws) if perturbation.draws else self.replaced
+        self.replaced = self.outputs([np.full(len(each.space), has_rows) for each in units])
         self.device = solving_device(perturbation.device)  # of the search
-        self.objective = choice.objective(samples, self._origin(), widest_float(perturbation.device, self.given.device))
+        given, replaced = (each.to(choice.precision).mean(1) for each in (self.given, self.replaced))
+        self.objective = choice.objective(samples, (given - replaced.nan_to_num(0, 0, 0)).reshape(len(given), -1))
 
-    def _origin(self) -> Tensor:
-        """The outputs from which the way to the prediction sets a direction, where no class or target does.
-
-        The draws' mean holds a part of their events, and so of the sample's. Half way to the calm composite, those
-        count too, unless that lies on the other side of the prediction.
-        """
-        if not self.perturbation.draws:
-            return mean_output(self.replaced)
-        given, mean, calm = map(_float_mean, (self.given, self.replaced, self.calm))
-        agrees = ((given - mean) * (given - calm)).reshape(len(mean), -1).sum(1) > 0
-        return torch.where(agrees.view(-1, *[1] * (mean.dim() - 1)), (mean + calm) / 2, mean)
-
-    def outputs(self, masks: Sequence[NDArray[np.bool_]], draw: int | None = None) -> Tensor:
+    def outputs(self, masks: Sequence[NDArray[np.bool_]]) -> Tensor:
         """(samples, rows, ...): the outputs under one mask for each sample. An empty mask needs no call."""
         places = [place for place, mask in enumerate(masks) if mask.any()]
-        outputs = self.given.repeat_interleave(self.perturbation.rows_per_mask if draw is None else 1, 1)
+        outputs = self.given.repeat_interleave(self.perturbation.rows_per_mask, 1)
         if places:
             cells = torch.from_numpy(np.stack([self.units[place].to_cells(masks[place]) for place in places]))
-            draws = None if draw is None else np.full(len(places), draw)
-            pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None, draws)])
+            pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None)])
             outputs[torch.tensor(places, device="cpu")] = (
                 torch.cat([each for each, _ in pieces]).unflatten(0, (len(places), -1)).to(outputs)
             )
@@ -86,24 +71,14 @@ class Evaluator:
         pieces = self.perturbation.outputs([self._in_cells(request) for request in requests])
         readings = [self.objective.read(outputs, samples - self.first) for outputs, samples in pieces]
         columns = (torch.cat(column).to(self.device) for column in zip(*readings, strict=True))
-        rows = [self.perturbation.rows_per_mask if request.draws is None else 1 for request in requests]
-        counts = [len(request.samples) * each for request, each in zip(requests, rows, strict=True)]
-        by_request = zip(*(column.split(counts) for column in columns), strict=True)
-        return [_mean_reading(Reading(*own), each) for own, each in zip(by_request, rows, strict=True)]
+        reading = _mean_reading(Reading(*columns), self.perturbation.rows_per_mask)
+        counts = [len(request.samples) for request in requests]
+        return list(map(Reading._make, zip(*(column.split(counts) for column in reading), strict=True)))
 
     def _in_cells(self, request: Request) -> Masked:
         units, columns = self.units[request.samples[0]], request.column_of_unit
         columns = units.unit_of_cell if columns is None else units.to_cells(columns, -1)
-        return Masked(self.first + request.samples, request.masks, columns, request.draws)
-
-
-def mean_output(outputs: Tensor) -> Tensor:
-    """Each sample's one row, or the mean of its rows."""
-    return outputs[:, 0] if outputs.shape[1] == 1 else _float_mean(outputs)
-
-
-def _float_mean(outputs: Tensor) -> Tensor:
-    return outputs.to(torch.promote_types(outputs.dtype, torch.float32)).mean(1)
+        return Masked(self.first + request.samples, request.masks, columns)
 
 
 def _mean_reading(reading: Reading, rows: int) -> Reading:

@@ -6,17 +6,17 @@ from typing import Any
 
 from torch import Tensor
 
-from captum_cgs._engine.group import Group
+from captum_cgs._engine.area import AreaGroup
+from captum_cgs._engine.cohorts import check_room
+from captum_cgs._engine.evidence import explain_evidence
 from captum_cgs._engine.progress import ProgressBar
 from captum_cgs._engine.result import Result
 from captum_cgs._engine.settings import Settings
-from captum_cgs._engine.units import check_room
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.labels import read_labels
 from captum_cgs._inputs.targets import checked_target
 from captum_cgs._model.black_box import BlackBox
-from captum_cgs._model.perturbation import Perturbation
 from captum_cgs._model.probe import probed
 from captum_cgs._objectives.choose import Choice
 from captum_cgs._objectives.settle import settled_output
@@ -63,7 +63,6 @@ def explain_batch(
         # An area keeps its meaning whatever the model is, unless the caller speaks of classes.
         prefer_classes = settings.area is None or settings.output is not None or labels is not None
         choice = Choice(settings.objective, target, predictions, output, prefer_classes)
-        perturbation = Perturbation(box, predictions.is_random, predictions.budget)
 
         most, values = _TOGETHER_ON_CPU if batch.inputs[0].is_cpu else _TOGETHER_ON_ACCELERATOR
         size = batch.layout.cells + predictions.outputs[0].numel()
@@ -78,8 +77,10 @@ def explain_batch(
 
             for first in range(0, len(batch), together):
                 samples = slice(first, min(first + together, len(batch)))
-                warm = (memories or [None] * len(batch))[samples]
-                group = Group(perturbation, choice, settings, samples)
-                results.extend(group.explain(warm, masks_only, show))
+                if settings.area is None:
+                    results += explain_evidence(box, choice, settings, samples, masks_only, show)
+                else:
+                    warm = (memories or [None] * len(batch))[samples]
+                    results += AreaGroup(box, choice, settings, samples).explain(warm, masks_only, show)
                 show(0)
     return results

@@ -22,6 +22,7 @@ class Settings:
     max_evals: int | None
     search: Search
     seed: int
+    aspects: bool
 
     @classmethod
     def checked(
@@ -34,7 +35,10 @@ class Settings:
         max_evals: int | None,
         search: Search | str | None,
         seed: int,
+        aspects: bool,
     ) -> "Settings":
+        if not isinstance(aspects, bool):
+            raise TypeError(f"aspects is {aspects!r}; expected True, or False for strips of plain values alone.")
         search = checked_search(search)
         return cls(
             time_dim,
@@ -45,6 +49,7 @@ class Settings:
             None if max_evals is None else checks.whole_number("max_evals", max_evals, most=MAX_EVALS),
             search,
             checks.whole_number("seed", seed, 0),
+            aspects,
         )
 
     def described(self) -> dict[str, object]:

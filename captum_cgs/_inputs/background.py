@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.draws import representative_rows
 from captum_cgs._inputs.frames import frames_in, from_array, stacked
-from captum_cgs._inputs.layout import Part
 
 MAX_DRAWS = 256
 
@@ -27,6 +25,7 @@ class Background(float):
         draws: How many of them to use. They are chosen so that their mean lies near that of `data`.
         seed: Another seed picks other draws.
 
+    >>> import torch
     >>> Background(torch.randn(100, 3, 40), draws=8)
     Background(8 draws of 100 samples)
     """
@@ -59,17 +58,3 @@ class Background(float):
 
     def __repr__(self) -> str:
         return f"Background({len(self.rows)} draws of {len(self.data[0])} samples)"
-
-
-def calm_composite(draws: Tensor, part: Part) -> Tensor:
-    """One sample without the draws' own events: at each cell, the mean of those nearest the feature's usual level."""
-    grid = part.to_grid(draws)
-    values = grid.to(torch.promote_types(grid.dtype, torch.float32))
-    usual = values.transpose(0, 1).flatten(1).nanmedian(1).values[:, None]
-    nearest = (values - usual).abs().argsort(dim=0, stable=True)[: max(len(draws) // 4, 3)]
-    # Whole numbers may be category codes, whose mean is none.
-    is_whole = (values.nan_to_num(0).frac() == 0).all(2, keepdim=True).all(0)
-    calm = torch.where(
-        is_whole, grid.gather(0, nearest[None, len(nearest) // 2]), values.gather(0, nearest).nanmean(0).to(grid.dtype)
-    )
-    return part.from_cells(calm.flatten(1))

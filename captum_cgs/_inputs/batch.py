@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs import checks
-from captum_cgs._inputs.background import Background, calm_composite
+from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.extra_args import ExtraArgs
 from captum_cgs._inputs.layout import Layout, TimeDim
 from captum_cgs._inputs.replacements import Replacements
@@ -75,14 +74,6 @@ class Batch:
         """With every maskable cell replaced. A Background gives a draw, as its mean may be no valid input."""
         parts = zip(self.maskable, self.baselines.values, self.baselines.drawn, self.inputs, strict=True)
         return tuple(torch.where(free, values if drawn is None else drawn[0], x) for free, values, drawn, x in parts)
-
-    @cached_property
-    def calm(self) -> tuple[Tensor, ...]:
-        """The baselines' values, with a Background's calm composite in place of its mean."""
-        return tuple(
-            values if draws is None else calm_composite(draws, part).expand_as(values)
-            for values, draws, part in zip(self.baselines.values, self.baselines.drawn, self.layout.parts, strict=True)
-        )
 
     def as_cells(self, name: str, masks: object) -> Tensor:
         """Masks like the inputs as (samples, cells) booleans on the CPU."""

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.background import Background
-from captum_cgs._inputs.default_baseline import default_baseline
-from captum_cgs._inputs.layout import Layout
+from captum_cgs._inputs.layout import Layout, Part
+
+_OWN_UNITS = 10  # no standardised or scaled feature has a median beyond this
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Replacements:
     drawn: tuple[Tensor | None, ...]  # with a Background, a batch of its draws
     rows: tuple[int, ...]  # where those stand in its data
     names: tuple[str, ...]  # for each sample: "zero", "median", "background" or "given"
+    are_open: tuple[bool, ...]  # whether none was given, so that the default search may choose another
 
     @classmethod
     def checked(
@@ -36,13 +38,14 @@ class Replacements:
             if draws is not None:
                 value = _middle(draws)
             elif value is None:
-                value, by_median = default_baseline(like, maskable[place], layout.parts[place])
+                value, by_median = _zero_or_medians(like, maskable[place], layout.parts[place])
                 medians |= by_median.cpu()
             values.append(checks.broadcast("baselines", _as_tensor(value, like), like))
             drawn.append(draws)
         is_zero = all(value is None or (isinstance(value, Real) and value == 0) for value in given)
         name = "background" if rows else "zero" if is_zero else "given"
-        return cls(tuple(values), tuple(drawn), rows, tuple("median" if each else name for each in medians.tolist()))
+        names = tuple("median" if each else name for each in medians.tolist())
+        return cls(tuple(values), tuple(drawn), rows, names, tuple(value is None for value in given))
 
     def take(self, samples: Tensor) -> "Replacements":
         names = tuple(self.names[sample] for sample in samples.tolist())
@@ -59,6 +62,15 @@ class Replacements:
             for old, draws in zip(self.values, drawn, strict=True)
         )
         return replace(self, values=tuple(values), drawn=drawn, rows=tuple(self.rows[each] for each in kept))
+
+
+def _zero_or_medians(inputs: Tensor, maskable: Tensor, part: Part) -> tuple[Tensor, Tensor]:
+    """The paper's zero, or each feature's median for a sample in its own units; and for each sample, whether it is."""
+    wide = inputs.cpu().double()
+    medians = part.to_grid(wide.where(maskable.cpu() & wide.isfinite(), torch.nan)).nanmedian(2).values.nan_to_num(0)
+    has_own_units = (medians.abs() > _OWN_UNITS).any(1)
+    shape = [1 if axis == part.time_dim else size for axis, size in enumerate(part.shape, 1)]
+    return (medians * has_own_units[:, None]).to(inputs.dtype).reshape(len(inputs), *shape), has_own_units
 
 
 def _middle(draws: Tensor) -> Tensor:

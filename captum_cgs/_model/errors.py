@@ -40,6 +40,13 @@ def refuse_non_finite(broken: Tensor) -> None:
         raise NonFiniteOutputError(int(samples[0, 0]))
 
 
+def failed_when_masked(sample: int) -> UnfitModelError:
+    return UnfitModelError(
+        f"forward_func returned NaN or infinity when cells of sample {sample} were replaced by the baseline. "
+        "Pass baselines that the model can take, such as Background(data), or protect those cells with maskable."
+    )
+
+
 def drowned_in_noise(sample: int) -> UnfitModelError:
     return UnfitModelError(
         f"forward_func is random: its outputs for sample {sample} differ between calls by more than masking the "

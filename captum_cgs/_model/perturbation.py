@@ -20,25 +20,16 @@ class Masked(NamedTuple):
     samples: NDArray[np.int64]
     masks: Tensor  # (masks, columns) booleans
     column_of_cell: NDArray[np.int64] | None  # -1 for a cell that stays; None if the columns are the cells
-    draws: NDArray[np.int64] | None = None  # the one draw for each mask; by default it gets a row for every draw
 
 
 class Perturbation:
-    """A mask becomes a row for each draw of a Background, or for each repeat of a random model, or else one row.
-
-    The draw after a Background's last is its calm composite.
-    """
+    """A mask becomes a row for each draw of a Background, or for each repeat of a random model, or else one row."""
 
     def __init__(self, box: BlackBox, is_random: bool, budget: int | None) -> None:
         self.box, self.batch = box, box.batch
         self.device = self.batch.inputs[0].device
-        self.draws = len(self.batch.baselines.rows)
         repeats = _REPEATS if budget is None else min(max(budget // 32, 1), _REPEATS)
-        self.rows_per_mask = self.draws or (repeats if is_random else 1)
-        self._drawn = [
-            None if draws is None else torch.cat([draws, calm[:1]])
-            for draws, calm in zip(self.batch.baselines.drawn, self.batch.calm, strict=True)
-        ]
+        self.rows_per_mask = len(self.batch.baselines.rows) or (repeats if is_random else 1)
 
     def outputs(self, requests: Sequence[Masked]) -> Iterator[tuple[Tensor, ...]]:
         """The outputs of all rows in order, in pieces of bounded size, each with the sample of every row."""
@@ -58,14 +49,12 @@ class Perturbation:
     def _calls(self, requests: Sequence[Masked]) -> Iterator[tuple[list[Tensor], Tensor]]:
         pieces: list[tuple[Tensor, ...]] = []
         room = size = 2**62 if self.box.whole_batches else self.box.rows_per_call
-        for samples, masks, column_of_cell, draws in requests:
+        for samples, masks, column_of_cell in requests:
             masks, columns = masks.to(self.device), None
             if column_of_cell is not None:
                 masks = torch.nn.functional.pad(masks, (0, 1))
                 columns = torch.from_numpy(column_of_cell % masks.shape[1]).to(self.device)
-            mask_of_row = np.arange(len(samples))
-            if draws is None:
-                mask_of_row, draws = np.divmod(np.arange(len(samples) * self.rows_per_mask), self.rows_per_mask)
+            mask_of_row, draws = np.divmod(np.arange(len(samples) * self.rows_per_mask), self.rows_per_mask)
             on_host = torch.from_numpy(np.stack([samples[mask_of_row], mask_of_row, draws]))
             indices, start = on_host.to(self.device), 0
             while start < len(draws):
@@ -85,7 +74,9 @@ class Perturbation:
 
     def _rows(self, samples: Tensor, cells: Tensor, draws: Tensor) -> Iterator[Tensor]:
         batch = self.batch
-        parts = zip(batch.inputs, batch.baselines.values, self._drawn, batch.layout.unflatten(cells), strict=True)
+        parts = zip(
+            batch.inputs, batch.baselines.values, batch.baselines.drawn, batch.layout.unflatten(cells), strict=True
+        )
         for inputs, values, drawn, mask in parts:
             source, index = (values, samples) if drawn is None else (drawn, draws)
             rows = inputs.index_select(0, samples.to(inputs.device))

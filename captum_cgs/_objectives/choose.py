@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs.targets import selected_outputs
+from captum_cgs._model.devices import widest_float
 from captum_cgs._model.repeatability import Predictions
 from captum_cgs._objectives import quantities, scores
 from captum_cgs._objectives.objective import Objective
@@ -48,9 +49,23 @@ class Choice:
         else:
             self.target = torch.from_numpy(selected_outputs(target, shape, output.class_axis or -1)).to(outputs.device)
 
-    def objective(self, samples: slice, reference: Tensor, dtype: torch.dtype) -> Objective:
-        """For some of the samples, given their outputs with every cell masked."""
-        view = partial(View, self.predictions, samples, dtype)
+    @property
+    def precision(self) -> torch.dtype:
+        return widest_float(self.predictions.outputs.device)
+
+    def mean_output(self, outputs: Tensor) -> Tensor:
+        """Of one sample's rows. Probabilities are averaged as log-odds, as the numbers that are explained are."""
+        like = self.predictions.outputs
+        if len(outputs) == 1:
+            return outputs[0].to(like.dtype, copy=True)
+        mean = outputs.double().mean(0)
+        if self.in_log_odds and self.output.kind in ("probabilities", "label_probabilities"):
+            mean = self.output.probabilities_like(self.output.logits(outputs.double()).mean(0), mean.shape)
+        return mean.to(torch.promote_types(like.dtype, torch.float32))
+
+    def objective(self, samples: slice, way: Tensor | None) -> Objective:
+        """For some of the samples. Where nothing else gives a direction, that is the `way` from the reference."""
+        view = partial(View, self.predictions, samples, self.precision)
         target = None if self.target is None else self.target[samples]
         is_drop = self.setting is None and target is not None
         if self.in_log_odds:
@@ -64,5 +79,5 @@ class Choice:
             score = scores.custom(values, self.setting)
             return Objective(score, quantities.lost_score(score))
         if is_drop:
-            return Objective(scores.drop(values), quantities.weighted_mean(values, None))
-        return Objective(scores.squared_error(values), quantities.weighted_mean(values, reference))
+            return Objective(scores.drop(values), quantities.mean(values))
+        return Objective(scores.squared_error(values), quantities.weighted_mean(values, way))

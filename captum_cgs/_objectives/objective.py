@@ -1,11 +1,13 @@
 """Read outputs as the search needs them."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from captum_cgs._objectives.output import Output
 from captum_cgs._objectives.quantities import Quantity
 from captum_cgs._objectives.scores import Score
 from captum_cgs.search import Reading
@@ -20,6 +22,33 @@ class Objective:
     def __init__(self, score: Score, quantity: Quantity) -> None:
         self.name, self.score, self.quantity = score.name, score, quantity
         self.values = quantity.measure(quantity.view.original, torch.zeros_like(quantity.sign), quantity.view.everyone)
+        # What the default search sees: the quantity, or every output until a baseline has given them a direction.
+        self.given = self.values[:, None] if quantity.is_directed else quantity.view.original
+
+    def coordinates(self, outputs: Tensor, samples: Tensor) -> Tensor:
+        """(rows, numbers), like `given`."""
+        quantity = self.quantity
+        seen = quantity.view(outputs, samples)
+        if not quantity.is_directed:
+            return seen
+        scores = self.scores(outputs, samples) if quantity.name == "custom" else seen
+        return quantity.measure(seen, scores, samples)[:, None]
+
+    def noise(self) -> Tensor:
+        """Like `given`: how large a change rounding or chance can explain."""
+        return self.quantity.noise()[:, None] if self.quantity.is_directed else self.quantity.view.noise
+
+    def scores(self, outputs: Tensor, samples: Tensor) -> Tensor:
+        return self.score.measure(outputs, self.score.view(outputs, samples), samples)[0]
+
+    def fields(self, output: Output) -> list[dict[str, Any]]:
+        """For each sample, those of an `Explanation` that say what is explained."""
+        columns = self.score.view.outputs.cpu(), self.values.tolist(), self.quantity.targets
+        shared = {"objective": self.name, "quantity": self.quantity.name, "output": output}
+        return [
+            shared | {"prediction": prediction.clone(), "value": value, "target": target}
+            for prediction, value, target in zip(*columns, strict=True)
+        ]
 
     def least_change(self, repeats: int) -> Tensor:
         """For each sample, the smallest change in the quantity that means something, in a mean over `repeats`."""

@@ -71,6 +71,14 @@ class Output:
         # A class that is ruled out by minus infinity gets a finite logit, far below the others.
         return values.maximum(values.nan_to_num(neginf=0).amin(-1, keepdim=True) - _UNDERFLOW)
 
+    def probabilities_like(self, logits: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """One sample's (decisions, classes) logits as probabilities, in the `shape` of its output."""
+        shares = logits.softmax(-1)
+        if shares.numel() > prod(shape):  # each output is the yes of a decision
+            return shares[:, 1].reshape(shape)
+        moved = torch.empty(1, *shape).movedim(self._axis, -1).shape
+        return shares.reshape(moved).movedim(-1, self._axis)[0]
+
     def classes(self, shape: tuple[int, ...]) -> int:
         """How many classes a label may name, for one sample's output of `shape`. One plain value may score two."""
         if prod(shape) == 1:

@@ -21,6 +21,7 @@ class Quantity(NamedTuple):
     sign: Tensor  # for each sample, 1 if strips raise it and -1 if they lower it
     targets: list[int | None]  # for each sample, the class or the flat output that it measures, if there is just one
     least: float = 0.0  # a change that is worth showing
+    is_directed: bool = True  # whether a class, a target or an objective says which way the evidence points
 
 
 def log_odds(view: View, chosen: Tensor | None) -> Quantity:
@@ -49,25 +50,34 @@ def log_odds(view: View, chosen: Tensor | None) -> Quantity:
     return Quantity("log_odds", view, measure, noise, torch.ones_like(weights[:, 0]), targets, _LEAST_LOG_ODDS)
 
 
-def weighted_mean(view: View, reference: Tensor | None) -> Quantity:
-    """Of the outputs in view: all alike and upward, or each by how far it is from the `reference`, and that way."""
-    way = torch.ones_like(view.original)
-    if reference is not None:
-        moved = view.original - view(reference, view.everyone).nan_to_num(0, 0, 0)
-        way = moved.where(moved.any(1, keepdim=True), way)
+def mean(view: View) -> Quantity:
+    """Of the outputs in view, all alike and upward."""
+    return weighted_mean(view, None)._replace(is_directed=True)
+
+
+def weighted_mean(view: View, way: Tensor | None) -> Quantity:
+    """Of the outputs in view, each by its part of the `way`, for those outputs or for all. A change counts that way."""
+    ones = torch.ones_like(view.original)
+    if way is not None and way.shape != ones.shape:
+        way = view.pick(way.to(ones.device), view.everyone)
+    way = ones if way is None else way.to(ones.dtype).to(ones.device)
+    way = way.where(way.any(1, keepdim=True), ones)
     way = way / way.abs().sum(1, keepdim=True)
     sign = torch.where(way.sum(1) < _MOSTLY_FALLING, -1, 1).to(way)
     weights = sign[:, None] * way
+    # With signed weights alone, the value would be no number that the outputs come near.
+    offset = ((weights.abs() - weights) * view.original).sum(1)
     targets: list[int | None] = [None] * len(way)
     if is_single := way.shape[1] == 1:
         targets = [0] * len(way) if view.selected is None else view.selected[:, 0].tolist()
     return Quantity(
         name="output" if is_single else "weighted_mean",
         view=view,
-        measure=lambda values, _, samples: (values * weights[samples]).sum(1),
+        measure=lambda values, _, samples: (values * weights[samples]).sum(1) + offset[samples],
         noise=lambda: (view.noise * weights.abs()).sum(1),
         sign=sign,
         targets=targets,
+        is_directed=False,
     )
 
 

@@ -124,7 +124,7 @@ class Explainer:
                 rows_per_call=self.rows_per_call,
             )
         explanations = [result.explanation(batch, names, classes) for result in results]
-        labels = samples.label_names(results[0].measured.output, explanations[0].prediction.shape, classes)
+        labels = samples.label_names(results[0].measured["output"], explanations[0].prediction.shape, classes)
         return [
             Found(
                 replace(why, label=labels[row] if labels else None, times=samples.times[row], **captions),

@@ -4,11 +4,10 @@ It knows nothing of Captum or of the model. It proposes masks and is told their 
 """
 
 from captum_cgs.search._archive import Archive, Findings, Guide, Reading
-from captum_cgs.search._evidence import Evidence
 from captum_cgs.search._exhaustive import Exhaustive
 from captum_cgs.search._genetic import CellularGA, anyone, moore, von_neumann
 from captum_cgs.search._guided import Guided
-from captum_cgs.search._loop import Search, Stage
+from captum_cgs.search._loop import Evidence, Search, Stage
 from captum_cgs.search._operators import Crossover, Mutation, Operator, Population, Translation
 from captum_cgs.search._presets import guided, paper
 from captum_cgs.search._screening import Screening

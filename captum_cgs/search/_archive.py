@@ -29,12 +29,8 @@ class Guide(NamedTuple):
     distance: Floats  # for each unit, how far it lies from the baseline's draws; zero if masking changes nothing
     empty: Reading  # of the empty mask
     start: Masks | None = None  # the answer of an earlier search, before a small change to the model
-    way: float = 0.0  # from the reference to the prediction, positive toward what is explained
-    way_from_calm: float = 0.0  # likewise from a Background's calm composite
     survives_masking: bool = True  # whether the output is finite with every unit masked
     is_random: bool = False
-    either_way: bool = False  # whether the direction comes from the reference alone, and not from a class or target
-    draws: int = 0  # in a Background
     rows_per_mask: int = 1
     device: torch.device = torch.device("cpu")
 
@@ -45,8 +41,6 @@ class Findings(NamedTuple):
     settled: bool = False  # no later stage could do better
     live: Masks | None = None  # no other unit is worth masking
     gains: Floats | None = None  # an estimate of what masking each unit takes from the prediction
-    sides: Indices | None = None  # the evidence: 1 for what is explained, and -1 against it
-    direction: int = 1  # -1 if the gains and sides are those of the opposite direction
 
 
 class Archive:
@@ -115,7 +109,7 @@ class Archive:
         # Checking a mask costs more than the rest of this, so check only those that could win.
         could_win = (self.scores[rows] >= self.scores[self.best]) | ~self.differ(self.best, rows)
         rows = rows[could_win & (rows != self.best)]
-        if self.space.area is None or not len(rows):
+        if not len(rows):
             return
         rows = np.append([self.best, 0], rows[self.space.allows(self.masks(rows))])
         scores = self.scores[rows]

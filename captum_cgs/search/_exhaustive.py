@@ -15,9 +15,9 @@ class Exhaustive:
 
     def __call__(self, archive: Archive, rng: np.random.Generator) -> Generations:
         space, limit = archive.space, min(self.max_masks, archive.remaining)
-        if space.area is None or len(space) > limit:
+        if len(space) > limit:
             return None
-        sizes = range(1, int((np.sort(space.cost).cumsum() <= space.area).sum()) + 1)
+        sizes = range(1, int((np.sort(space.cost).cumsum() <= (space.area or 0)).sum()) + 1)
         choices = list(islice(chain.from_iterable(combinations(range(len(space)), k) for k in sizes), limit + 1))
         if len(choices) > limit:
             return None

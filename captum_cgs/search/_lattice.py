@@ -15,7 +15,6 @@ from captum_cgs.search._space import Floats, Indices, Masks
 
 _WIDEST_LANE = 100
 _KEPT_SCALE = 2.5
-_SPARSE = 0.15  # of the units
 _FAR = 1e4  # in slots: the distance between two stretches
 
 
@@ -23,7 +22,7 @@ class Lattice:
     """A slot is a live unit. Where those are too many it is a run of them, short where their gains are large.
 
     Attributes:
-        cost: Each slot's cells if there is an area, or else its units. The last lane is filled up with empty slots.
+        cost: Each slot's cells. The last lane is filled up with empty slots.
         linked: As for the units of a space.
         change, distance: (samples, slots), the mean of its units', but free of each feature's unit of measure.
         hint: (samples, slots): the gains that an earlier stage or search estimated, or None.
@@ -37,7 +36,6 @@ class Lattice:
         self._starts = _slot_starts(follows, None if gains is None else np.abs(gains[self._units]), most_slots)
         self._lengths = np.diff(self._starts, append=len(self._units))
         self.is_coarse = len(self._starts) < len(self._units)
-        self.is_sparse = live is not None and len(self._units) <= _SPARSE * len(self.space)
         self.mean_cost = self.space.cost[self._units].sum() / len(self._starts)
         self._slot_of_unit = None
         if len(self._starts) < len(self.space):
@@ -49,7 +47,7 @@ class Lattice:
         self._padding = -len(self._starts) % self.width
         self.links = np.pad(follows[self._starts], (0, self._padding))
         self.linked = self.tensor(self.links).bool()
-        self.cost = self.tensor(self._sums(self.space.cost if self.space.area else np.ones(len(self.space))))
+        self.cost = self.tensor(self._sums(self.space.cost))
         change, distance = (
             np.stack([getattr(each.guide, name) for each in archives]) for name in ("change", "distance")
         )
@@ -98,14 +96,14 @@ class Lattice:
     def tensor(self, values: ArrayLike) -> Tensor:
         return torch.from_numpy(np.asarray(values, np.float32)).to(self.guide.device)
 
-    def evaluate(self, masks: Tensor, draws: Indices | None = None) -> Asking[Reading]:
-        """The reading of (samples, masks, slots) booleans, with those first two axes, which `draws` has too."""
+    def evaluate(self, masks: Tensor) -> Asking[Reading]:
+        """The reading of (samples, masks, slots) booleans, with those first two axes."""
         samples, count, _ = masks.shape
         for archive in self.archives:
-            archive.spent += count * (self.guide.rows_per_mask if draws is None else 1)
+            archive.spent += count * self.guide.rows_per_mask
         owners = np.repeat([archive.guide.sample for archive in self.archives], count)
         columns = masks.flatten(0, 1)[:, : len(self._starts)]
-        (reading,) = yield [Request(owners, columns, self._slot_of_unit, None if draws is None else draws.ravel())]
+        (reading,) = yield [Request(owners, columns, self._slot_of_unit)]
         return Reading(*(column.unflatten(0, (samples, count)) for column in reading))
 
     def to_units(self, values: Tensor, *, shared: bool = False) -> NDArray[Any]:

@@ -25,15 +25,24 @@ class BatchStage(ABC):
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """How to search where no area is given."""
+
+    pairs: int = 200  # the most pairs of rows for finding where the evidence lies
+    edge_price: float = 1.0  # of a strip's end, as a multiple of the usual one
+
+
+@dataclass(frozen=True)
 class Search:
-    """Stages that take turns to propose masks. `guided()` and `paper()` build the usual ones."""
+    """Stages that take turns to propose masks of an area. `guided()` and `paper()` build the usual ones."""
 
     stages: tuple[Stage | BatchStage, ...]
     typical_rows: int = 500  # only paces the progress bar
-    area: float | None = 0.1  # unless one is given; None where the stages can find the evidence
+    area: float | None = 0.1  # unless one is given; None asks for the evidence
+    evidence: Evidence = Evidence()
 
     def run(self, archives: Sequence[Archive], seed: int) -> Asking[None]:
-        """Leave each sample's answer in its archive: in `best` for an area, and otherwise in `findings`."""
+        """Leave each sample's answer in its archive's `best`."""
         for number, stage in enumerate((_resume, *self.stages, _prune)):
             waiting = [each for each in archives if len(each.space) and (stage is _prune or not each.findings.settled)]
             # Every sample meets the same random numbers, so its result does not depend on its batch.

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from numbers import Real
 
-from captum_cgs.search._evidence import Evidence
 from captum_cgs.search._exhaustive import Exhaustive
 from captum_cgs.search._genetic import CellularGA, Neighbourhood, anyone, moore, von_neumann
 from captum_cgs.search._guided import Guided
-from captum_cgs.search._loop import Search
+from captum_cgs.search._loop import Evidence, Search
 from captum_cgs.search._operators import Crossover, Mutation, Translation
 from captum_cgs.search._screening import Screening
 from captum_cgs.search._selection import FREE_EDGES, Selection
@@ -28,9 +27,8 @@ def guided(*, edge_price: float = Selection.edge_cells) -> Search:
         raise ValueError(f"edge_price is {edge_price!r}; expected a number from 0 up, such as 1.")
     factor = edge_price / Selection.edge_cells
     selection = Selection(edge_price, Selection.cells_per_edge * max(factor, 1) ** 0.5) if edge_price else FREE_EDGES
-    evidence = Evidence(edge_price=factor)
-    stages = Exhaustive(), Screening(), Survey(), Survey(least_units=2**17), evidence, Guided(selection=selection)
-    return Search(stages, area=None)
+    stages = Exhaustive(), Screening(), Survey(), Guided(selection=selection)
+    return Search(stages, area=None, evidence=Evidence(edge_price=factor))
 
 
 def paper(

@@ -1,56 +1,100 @@
-"""Regress the responses to sets of slots on those sets, coded as +1 and -1. The weights are the slots' shares."""
+"""Estimate shares from pairs of masks, by Gaussian process regression on slots that split where that pays.
+
+The response to a set is the value with only that set kept, less the value with only that set taken out. That credits
+a cell both for being enough and for being needed, and interactions of even order cancel. Regressed on the sets, coded
+as +1 and -1, it gives each slot's share, as KernelShap does.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
-from captum_cgs.search._pairs import baseline_weights
-from captum_cgs.search._surrogate import Prior, posterior
+from captum_cgs.search._space import Floats, Indices, Masks
 
-_FIRST_NOISE, _NOISE_RANGE = 0.05, (3e-4, 3.0)
-_FAR_NOISE = 10  # how much noisier the first round counts, where the evidence is scattered
-_LATEST_PAIRS, _CARRIED = 96, 0.7  # what a fit between rounds is given, and its part of the last estimate
+_NOISES = 10.0 ** np.arange(-5, 0.6, 0.5)  # to choose from, as shares of a response's prior variance
+_USUAL_NOISE = 0.05
+
+
+class Fit(NamedTuple):
+    shares: Floats  # for each slot
+    errors: Floats  # their standard deviations
+    noise: float  # the variance that no shares explain, beside what they do
 
 
 class Regression:
-    """It takes `pairs` sets in rounds, the `first` of which lie anywhere, and learns their noise as it goes.
+    """A slot is a run of positions in a row of them. Slots only ever split, so earlier sets stay valid.
 
     Attributes:
-        count: The sets so far.
-        scale: (samples,): the unit of the last fit's shares.
+        starts, lengths: Of each slot, in positions.
     """
 
-    def __init__(self, prior: Prior, baselines: int, first: int, pairs: int) -> None:
-        self.prior, self._lattice, self._first, self._pairs, self.count = prior, prior.lattice, first, pairs, 0
-        samples, slots = prior.amplitude.shape
-        self._design = prior.amplitude.new_empty(samples, slots, pairs)
-        self._responses: list[Tensor] = []
-        self._estimates = prior.amplitude.new_zeros(samples, baselines, slots)
-        self._noise = prior.amplitude.new_full((samples, 1), _FIRST_NOISE)
-        # Scattered evidence interacts, so sets far from it say less of its shares. A coarse search needs their cover.
-        self._is_far = self._lattice.tensor((np.arange(pairs) < first) & (not self._lattice.is_coarse))
+    def __init__(self, starts: Indices, positions: int) -> None:
+        self.starts, self.lengths = starts, np.diff(starts, append=positions)
+        self._positions = positions
+        self._design, self._responses = np.zeros((0, len(starts)), np.float32), np.zeros(0)
 
-    def add(self, sets: Tensor, responses: Tensor) -> None:
-        start, self.count = self.count, self.count + sets.shape[1]
-        self._design[..., start : self.count].copy_(sets.mT).mul_(2).sub_(1)
-        self._responses.append(responses)
+    @property
+    def pairs(self) -> int:
+        return len(self._responses)
 
-    def fit(self, draws: int, scatter: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The (samples, slots) shares, and (samples, draws, slots) deviations from them under the posterior."""
-        responses = torch.cat(self._responses, 2)
-        scale = responses.nan_to_num(0).abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(responses.dtype).tiny)
+    def sums(self, values: Floats) -> Floats:
+        """Each slot's total, along the last axis."""
+        return np.add.reduceat(values, self.starts, -1)
 
-        # A fit that only steers the next round is quicker on the latest rows, as a correction to the last estimate.
-        only_steers = self._first < self.count < self._pairs
-        rows = slice(max(self.count - _LATEST_PAIRS, 0) if only_steers else 0, self.count)
-        design, carried = self._design[..., rows], self._estimates * (_CARRIED if rows.start else 0)
-        residuals = (responses[..., rows] / scale).float() - carried @ design
-        noise = self._noise * (1 + _FAR_NOISE * scatter * self._is_far[rows])
-        fit = posterior(self.prior, design, residuals, noise, draws, rng, hint=self._lattice.hint)
-        self._estimates = carried + fit.mean
+    def halve(self, chosen: Masks) -> bool:
+        """Whether any of the `chosen` slots could be halved."""
+        chosen = chosen & (self.lengths > 1)
+        if not chosen.any():
+            return False
+        starts = np.sort(np.concatenate([self.starts, (self.starts + self.lengths // 2)[chosen]]))
+        self._design = self._design.repeat(1 + chosen, 1)
+        self.starts, self.lengths = starts, np.append(starts[1:], self._positions) - starts
+        return True
 
-        weights = baseline_weights(self._lattice, self._estimates)
-        excess = (weights[..., 0].abs() * fit.excess_noise).sum(1, keepdim=True)
-        self._noise = (self._noise * excess).clamp(*_NOISE_RANGE)
-        self.scale = (scale * weights.sum(1, keepdim=True)).flatten()
-        return (weights * self._estimates).sum(1), (weights * fit.scale).sum(1, keepdim=True) * fit.deviations
+    def refine(self, interest: Floats, slots: int, shortest: Floats) -> None:
+        """Halve until none holds much more than one in `slots` of the positions' `interest`, or would be too short."""
+        most = 1.5 * interest.sum() / slots
+        while self.halve((self.sums(interest) > most) & (self.lengths > shortest[self.starts])):
+            pass
+
+    def blocks(self, count: int, longest: int, rng: np.random.Generator) -> Indices:
+        """(count, slots): for each row, a numbering of the slots in blocks of one random length and phase."""
+        lengths, phases = rng.integers(1, longest + 1, (count, 1)), rng.integers(60, size=(count, 1))
+        return (np.arange(len(self.starts)) + phases % lengths) // lengths
+
+    def add(self, kept: Masks, responses: Floats) -> None:
+        """Sets for which the model failed are left out."""
+        usable = np.isfinite(responses)
+        self._design = np.concatenate([self._design, 2 * kept[usable].astype(np.float32) - 1])
+        self._responses = np.concatenate([self._responses, responses[usable]])
+
+    def fit(self, prior: NDArray[np.float32]) -> Fit:
+        """`prior` is the covariance of the shares, up to a scale. That and the noise are those of most likelihood."""
+        if not (scale := np.abs(self._responses).max(initial=0)):
+            return Fit(np.zeros(len(prior)), np.zeros(len(prior)), 0.0)
+        covaried = self._design @ prior
+        kernel = (covaried @ self._design.T).astype(float)
+        typical = kernel.trace() / len(kernel) or 1.0
+        spectrum, basis = np.linalg.eigh(kernel / typical)
+        observed = (self._responses / scale) @ basis
+        variances = spectrum.clip(0) + _NOISES[:, None]
+        misfits = (observed**2 / variances).mean(1)
+        surprise = self.pairs * np.log(misfits) + np.log(variances).sum(1) + np.abs(np.log10(_NOISES / _USUAL_NOISE))
+        best = surprise.argmin()
+        loadings, weights = basis.T @ covaried, 1 / (variances[best] * typical)
+        unknown = (prior.diagonal() - weights @ loadings**2).clip(0) * misfits[best] / typical
+        return Fit(scale * (weights * observed) @ loadings, scale * np.sqrt(unknown), float(_NOISES[best]))
+
+
+def closeness(places: Floats, length: float) -> NDArray[np.float32]:
+    """exp(-distance / length) between all `places`."""
+    # Differences are taken in float64, and cut off: arithmetic on numbers too small for float32 is very slow.
+    distances = np.abs(places[:, None] - places).astype(np.float32)
+    return np.exp(np.minimum(distances, 20 * length, out=distances) * np.float32(-1 / length))
+
+
+def smoothed(densities: Floats, lengths: Indices, weights: NDArray[np.float32]) -> Floats:
+    """A mean over the neighbouring slots, by their `lengths` and the `weights` of their closeness."""
+    sums = weights @ np.stack([densities * lengths, lengths], 1)
+    return sums[:, 0] / sums[:, 1]

@@ -20,7 +20,6 @@ class Request(NamedTuple):
     samples: Indices  # of each mask
     masks: Tensor  # (masks, columns) booleans
     column_of_unit: Indices | None = None  # -1 for a unit that stays; by default each unit has its own column
-    draws: Indices | None = None  # the one draw of the baseline for each mask; by default, the mean over all
 
 
 Asking = Generator[list[Request], list[Reading], Found]

@@ -50,23 +50,20 @@ class Screening:
 
         max_rows = round(self.max_rows * np.clip(len(space) / 2500, 1, 40) ** 0.5)
         last_row = len(archive) + (max_rows if archive.budget is None else archive.remaining * 2 // 3)
-        enough = 3 * (space.area or space.cost.sum() // 10)
+        enough = 3 * (space.area or 1)
         spans: list[_Span] = []
         live = np.zeros(len(space), bool)
         while chain := (yield from _unexplained(archive, live, movable & ~live, rng)):
-            if len(archive) >= last_row or (space.area and space.cells(live) > enough):
+            if len(archive) >= last_row or space.cells(live) > enough:
                 break
             if not (found := (yield from _bisect(archive, *chain, last_row, enough))):
                 return known
             spans += found
             live[np.concatenate([span.units for span in spans])] = True
-        if chain and not (space.area and spans):  # the evidence may lie in units that were not reached
-            return known
         if not spans:
-            return Findings(settled=True)
-        if space.area:
-            yield np.stack([live, _bridged(archive, live)])
-            yield from _strongest_spans(archive, spans, live)
+            return known if chain else Findings(settled=True)
+        yield np.stack([live, _bridged(archive, live)])
+        yield from _strongest_spans(archive, spans, live)
         return known._replace(live=_bridged(archive, live))
 
 

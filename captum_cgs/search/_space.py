@@ -1,7 +1,7 @@
 """The masks that one sample allows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -14,7 +14,6 @@ Floats = NDArray[np.float64]
 Item = TypeVar("Item")
 
 MOST_UNITS = 4096
-_MOST_STEPS = 512
 _UNITS_AT_ONCE = 2**22
 
 
@@ -53,11 +52,15 @@ class Space:
     @property
     def is_large(self) -> bool:
         """Whether there are more units than a few hundred rows can tell apart."""
-        return len(self) > MOST_UNITS or (self.area is None and self.steps > _MOST_STEPS)
+        return len(self) > MOST_UNITS
 
     @cached_property
     def unit_costs(self) -> bool:
         return bool((self.cost == 1).all())
+
+    def along(self, units: Indices, linked: Masks) -> "Space":
+        """Some of the units in another order, each as often as it is named."""
+        return replace(self, feature=self.feature[units], linked=linked, cost=self.cost[units])
 
     def in_portions(self, items: list[Item]) -> Iterator[list[Item]]:
         """Split `items` so that a mask for each item of a portion takes bounded memory."""

@@ -48,7 +48,6 @@ def test_transfers_do_not_grow_with_the_batch(area):
 
 
 LIMITED = pytest.mark.parametrize("like", ["deterministic cuda", "mps"])
-BASELINES = [0]
 
 
 @pytest.mark.parametrize(
@@ -68,8 +67,8 @@ def test_the_simulation_refuses_what_those_devices_do(like, operation, error):
 
 
 @LIMITED
-@pytest.mark.parametrize("baselines", BASELINES, ids=repr)
-@pytest.mark.parametrize("settings", [{"area": 0.1}, {"search": "paper"}], ids=["area", "paper"])
+@pytest.mark.parametrize("baselines", [None, Background(planted.series(6, 1) - 1)], ids=["default", "background"])
+@pytest.mark.parametrize("settings", [{}, {"area": 0.1}, {"search": "paper"}], ids=["evidence", "area", "paper"])
 def test_a_device_that_lacks_operations(like, baselines, settings):
     cgs, x = CGSMaskAttribution(planted.classifier, time_dim=-1, max_evals=300, **settings), planted.series()
     with Simulation(like):
@@ -92,14 +91,12 @@ def test_metrics_and_baselines_on_such_a_device(like):
 
 
 @LIMITED
-@pytest.mark.parametrize("baselines", BASELINES, ids=repr)
-def test_the_callback_on_such_a_device(tmp_path, like, baselines):
+def test_the_callback_on_such_a_device(tmp_path, like):
     watcher = callback(
         batch_to_inputs=lambda batch: {"inputs": batch[0].to(DEVICE), "labels": batch[1].to(DEVICE)},
         forward_func=lambda module, x: planted.classifier(x),
-        baselines=baselines,
+        baselines=None,
         num_samples=2,
-        area=0.1,
     )
     with Simulation(like):
         trainer(tmp_path, watcher, max_epochs=1).fit(Model(), loader(), loader())

@@ -39,7 +39,7 @@ def test_shapes(shape, time_dim, read):
 def test_unmasked_cells_arrive_bit_for_bit(dtype):
     x = (planted.series(1).double() * 3.1).to(dtype)
     model = planted.Recorder(lambda x: planted.model(x if x.is_floating_point() else x.double()))
-    mask = CGSMaskAttribution(model, time_dim=-1).attribute(x)
+    mask = CGSMaskAttribution(model, time_dim=-1, aspects=False).attribute(x, 0)
     assert mask.is_floating_point()
     assert torch.equal(mask.float(), planted.truth(1))
     assert model.rows.dtype == dtype

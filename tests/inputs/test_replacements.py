@@ -12,15 +12,25 @@ from captum_cgs.baselines import Background
 CGS = CGSMaskAttribution(planted.model, time_dim=-1)
 
 
-def test_each_sample_gets_zero_or_its_own_medians():
-    x = planted.series()
+def test_with_an_area_each_sample_gets_zero_or_in_its_own_units_its_medians():
+    x, cgs = planted.series(), CGSMaskAttribution(planted.model, time_dim=-1, area=0.1)
     x[1, 0] += 80
     x[1, 0, 30:] = -999  # padding
-    scaled, raw = CGS.explain(x, maskable=torch.arange(40) < 30)
+    scaled, raw = cgs.explain(x, maskable=torch.arange(40) < 30)
     assert (scaled.baseline, raw.baseline) == ("zero", "median")
     assert not scaled.baselines.any()
     assert raw.baselines.equal(x[1, :, :30].median(1, keepdim=True).values.expand(3, 40))
-    assert not CGS.explain(x, 0)[1].baselines.any()
+    assert not cgs.explain(x, 0)[1].baselines.any()
+
+
+def test_a_model_that_refuses_zero_gets_another_edit():
+    def excess(x):
+        if (x <= 0).any():
+            raise ValueError("A pulse is positive.")
+        return (x - 90).relu().sum((1, 2))
+
+    x = 80 + planted.series(1) + 30 * planted.truth(1)
+    assert CGSMaskAttribution(excess, time_dim=-1).attribute(x).equal(planted.truth(1))
 
 
 def test_an_event_that_leaves_a_quiet_level_is_shown_without_that_level():
@@ -30,36 +40,18 @@ def test_an_event_that_leaves_a_quiet_level_is_shown_without_that_level():
     assert (why.baseline, [(each.feature, each.start, each.stop) for each in why.strips]) == ("median", [(1, 12, 18)])
 
 
-def test_scaled_and_standardised_values_keep_zero():
-    from_1_to_2 = 1 + torch.rand(3, 40, generator=torch.Generator().manual_seed(0))
-    steps = torch.ones(3, 40)
-    steps[:, 10:20] = 5
-    noisy = steps + 0.01 * from_1_to_2
-    batch = torch.stack([from_1_to_2, steps, (noisy - noisy.mean()) / noisy.std()])
-    assert {why.baseline for why in CGS.explain(batch)} == {"zero"}
-
-
 def test_a_dip_in_scaled_values_is_shown_though_zero_lies_beyond_it():
     x = 0.6 + 0.12 * torch.arange(96).div(4).sin().expand(1, 3, 96)
     x[0, 1, 40:50] -= 0.45
     (why,) = CGSMaskAttribution(lambda x: (0.45 - x).relu().sum((1, 2)), time_dim=-1).explain(x)
-    assert (why.baseline, list(map(str, why.strips))) == ("median", ["feature 1, steps 40-49"])
-
-
-def test_small_units_such_as_a_ph_get_the_median():
-    assert CGS.explain(torch.tensor([[7.4], [4.2], [1.3]]) + 0.05 * planted.series(1))[0].baseline == "median"
+    assert list(map(str, why.strips)) == ["feature 1, steps 40-49"]
 
 
 def test_a_rush_among_counts_is_shown_without_the_ordinary_ones():
-    x = torch.poisson(torch.ones(2, 4, 60), torch.Generator().manual_seed(0))
+    x = torch.poisson(torch.ones(1, 4, 60), torch.Generator().manual_seed(0))
     x[0, 2, 20:30] += 6
-    rush, calm = CGSMaskAttribution(lambda x: x.sum((1, 2)), time_dim=-1).explain(x)
-    assert (rush.baseline, calm.baseline, str(rush.strips[0])) == ("median", "zero", "feature 2, steps 20-29")
-
-
-def test_outliers_among_many_skewed_features_are_no_event():
-    x = 1 + torch.randn(20, 200, 30, generator=torch.Generator().manual_seed(0)).abs()
-    assert {why.baseline for why in CGSMaskAttribution(planted.model, time_dim=-1, max_evals=4).explain(x)} == {"zero"}
+    (why,) = CGSMaskAttribution(lambda x: x.unfold(2, 10, 1).sum(3).amax((1, 2)), time_dim=-1).explain(x)
+    assert list(map(str, why.strips)) == ["feature 2, steps 20-29"]
 
 
 def test_a_background_draws_from_every_kind_of_sample():

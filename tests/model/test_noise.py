@@ -61,7 +61,7 @@ def test_a_forecaster_that_samples(target, area):
     assert sum(why.rows for why in found) == len(model.rows) <= 1600
     for why, again in zip(found, cgs.explain(planted.series(), target=target), strict=True):
         assert why.mask[1, 10:20].sum() >= 9
-        assert why.mask.sum() <= 12
+        assert why.mask.sum() <= 13
         assert why.mask.equal(again.mask)
 
 

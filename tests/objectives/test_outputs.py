@@ -135,6 +135,6 @@ def test_candidates_with_broken_outputs_never_win(search, bad, fragile):
     def model(x):
         return torch.where((x[:, fragile[0], fragile[1]] == 0).any(1), bad, planted.model(x))
 
-    found = CGSMaskAttribution(model, time_dim=-1, search=search).explain(planted.series())
+    found = CGSMaskAttribution(model, time_dim=-1, search=search).explain(planted.series(), 0.0)
     assert not masks(found)[:, fragile[0], fragile[1]].any()
     assert (masks(found) * planted.truth()).sum() >= (18 if search == "guided" else 12)

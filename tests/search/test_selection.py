@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captum_cgs.search import Findings
-from captum_cgs.search._outline import outline
 from captum_cgs.search._selection import count_edges, fill_area, worth
 
 
@@ -44,29 +43,6 @@ def test_a_spike_is_covered_by_a_strip_of_the_shortest_length():
     assert mask.flatten().nonzero().flatten().tolist() == [16, 17, 18, 19]
 
 
-def sides(shares):
-    lattice = lattices.lattice(lattices.space(*shares.shape))
-    return outline(lattice, shares.view(1, -1), 1.0).view(shares.shape)
-
-
-def test_the_outline_is_as_large_as_what_stands_out_on_each_side():
-    expected = torch.zeros(3, 50, dtype=torch.long)
-    expected[0, 10:25], expected[2, 40:44], expected[1, 5:12] = 1, 1, -1
-    noise = 0.02 * torch.randn(3, 50, generator=torch.Generator().manual_seed(0))
-    for scale in (1e-6, 1, 1e6):
-        assert sides(scale * (expected + noise)).equal(expected)
-
-
-def test_a_long_faint_event_is_outlined_beside_a_sharp_one():
-    shares = torch.zeros(3, 60)
-    shares[0, 10:13], shares[1, 20:50] = 8, 1
-    assert sides(shares).equal((shares > 0).long())
-
-
-def test_even_shares_are_all_evidence():
-    assert sides(torch.ones(2, 30)).all()
-
-
 def test_a_large_space_gets_short_slots_where_the_gains_are():
     gains = np.zeros(50_000)
     gains[7000:7100] = 1
@@ -76,11 +52,3 @@ def test_a_large_space_gets_short_slots_where_the_gains_are():
     assert len(np.unique(slot_of_unit[7001:7100])) == 99
     assert slot_of_unit[24_999] != slot_of_unit[25_000]
     assert lattice.cost.sum() == 50_000
-
-
-def test_an_event_whose_cells_push_both_ways_stays_in_one_piece():
-    change, shares = 0.1 * np.random.default_rng(0).normal(size=(1, 100)), torch.zeros(1, 100)
-    change[0, 40:60], shares[0, 40:60], shares[0, 47:53] = 2, 1, -1
-    found = outline(lattices.lattice(lattices.space(1, 100), change), shares, 1.0)
-    assert found[0].nonzero().flatten().tolist() == list(range(40, 60))
-    assert (found >= 0).all()

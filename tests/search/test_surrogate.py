@@ -7,7 +7,6 @@ import torch
 
 from captum_cgs.search import Surrogate
 from captum_cgs.search._kernels import Matern
-from captum_cgs.search._regression import Regression
 from captum_cgs.search._surrogate import Prior, posterior
 
 SAMPLES, FEATURES, STEPS, ROWS, NOISE = 2, 3, 7, 12, 0.05
@@ -91,16 +90,6 @@ def test_a_row_covaries_with_the_local_slope_as_the_kernel_changes():
     kernel = Matern(gram, LOCAL.linear, LOCAL.reach, torch.tensor([[5]]))
     expected = (problem.kernel(at + 1e-5 * along, masks) - problem.kernel(at - 1e-5 * along, masks)) / 2e-5
     assert kernel.responses(products[None])[0].numpy() == pytest.approx(expected, abs=1e-4)
-
-
-def test_every_round_of_the_regression_recovers_additive_shares():
-    problem, rng = Problem(LINEAR), np.random.default_rng(3)
-    regression, truth = Regression(problem.prior, 1, 60, 240), problem.prior.draws(1, rng)
-    for _ in range(4):
-        sets = torch.from_numpy(rng.random((SAMPLES, 60, FEATURES * STEPS)) < 0.5)
-        regression.add(sets, truth @ (2.0 * sets - 1).mT)
-        shares, _ = regression.fit(8, torch.zeros(SAMPLES, 1), rng)
-        assert (shares * regression.scale[:, None] - truth[:, 0]).norm() < 0.2 * truth.norm()
 
 
 def test_local_draws_vary_less_as_rows_come_in():

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captum_cgs._engine import shapley
+from captum_cgs.search import _shapley as shapley
 
 
 def by_definition(game, players):
@@ -46,4 +46,4 @@ def test_one_pair_of_orders_is_exact_where_players_interact_in_twos(seed):
     def game(coalition):
         return coalition @ pairs @ coalition
 
-    assert estimate(shapley.sampled(5, 1, rng), game) == pytest.approx(by_definition(game, 5))
+    assert estimate(shapley.sampled(5, 2, rng), game) == pytest.approx(by_definition(game, 5))

@@ -24,13 +24,13 @@ def exact(players: int) -> Estimator:
     return Estimator(coalitions, (np.where(coalitions, 1, -1) * shares[others]).T)
 
 
-def sampled(players: int, pairs: int, rng: np.random.Generator) -> Estimator:
-    """Each player's mean gain on joining, in `pairs` of a random order and its reverse.
+def sampled(players: int, orders: int, rng: np.random.Generator) -> Estimator:
+    """Each player's mean gain on joining, in random `orders`, each with its reverse.
 
     The values add up as the exact ones do, and equal them unless three or more players interact.
     """
-    places = np.stack([rng.permutation(players) for _ in range(pairs)])
-    places = np.concatenate([places, players - 1 - places])[:, None]
+    places = np.stack([rng.permutation(players) for _ in range(-(-orders // 2))])
+    places = np.concatenate([places, players - 1 - places])[:orders, None]
     sizes = np.arange(players + 1)[:, None]
     weights = ((places + 1 == sizes) * 1.0 - (places == sizes)) / len(places)
     return Estimator((places < sizes).reshape(-1, players), weights.reshape(-1, players).T)

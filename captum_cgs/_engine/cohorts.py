@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,49 +11,14 @@ from torch import Tensor
 
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Batch
-from captum_cgs._inputs.layout import Layout
-from captum_cgs.search import Space
-from captum_cgs.search._space import Floats
+from captum_cgs.search._units import Units
 
 _LEAST_DRAWS = 4  # in fewer, many a feature is constant by chance
 
 
-@dataclass(frozen=True)
-class Units:
-    """A search space, and the map between its units and the cells."""
-
-    space: Space
-    unit_of_cell: NDArray[np.int64] | None  # -1 for a cell that never changes; None if the units are the cells
-    first_cell: NDArray[np.int64]
-
-    @classmethod
-    def of(
-        cls, layout: Layout, maskable: NDArray[np.bool_], groups: NDArray[np.int64] | None, settings: Settings
-    ) -> "Units":
-        free = np.flatnonzero(maskable)
-        unit, first = np.arange(len(free)), free
-        if groups is not None:
-            _, found, group = np.unique(groups[free], return_index=True, return_inverse=True)
-            unit, first = found.argsort().argsort()[group], free[np.sort(found)]
-        unit_of_cell = np.full(layout.cells, -1)
-        unit_of_cell[free] = unit
-        previous = np.arange(len(first)) - 1
-        space = Space(
-            feature=layout.feature_of_cell[first],
-            linked=(layout.step_of_cell[first] > 0) & (previous >= 0) & (unit_of_cell[first - 1] == previous),
-            cost=np.bincount(unit),
-            area=None if settings.area is None else round(settings.area * len(free)),
-            strip_length=settings.strip_length,
-        )
-        return cls(space, None if len(first) == layout.cells else unit_of_cell, first)
-
-    def to_cells(self, values: NDArray[Any], fill: int = 0) -> NDArray[Any]:
-        """A value for each unit as one for each cell, with `fill` in the cells that never change."""
-        return values if self.unit_of_cell is None else np.append(values, values.dtype.type(fill))[self.unit_of_cell]
-
-    def sums(self, cells: Floats) -> NDArray[Any]:
-        """Each unit's total."""
-        return cells if self.unit_of_cell is None else np.bincount(self.unit_of_cell + 1, cells)[1:]
+def units_of(batch: Batch, samples: slice, settings: Settings) -> list[Units]:
+    units = {place: own for own, places in cohorts(batch, samples, settings) for place in places}
+    return [units[place] for place in range(len(units))]
 
 
 def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Units, list[int]]]:
@@ -66,14 +30,12 @@ def cohorts(batch: Batch, samples: slice, settings: Settings) -> list[tuple[Unit
     alike = defaultdict(list)
     for place, (free, ids) in enumerate(zip(maskable, groups, strict=True)):
         alike[free.tobytes(), None if ids is None else ids.tobytes()].append(place)
-    return [(Units.of(batch.layout, maskable[some[0]], groups[some[0]], settings), some) for some in alike.values()]
+    shape = settings.area, settings.strip_length
+    return [(Units.of(batch.layout, maskable[some[0]], groups[some[0]], *shape), some) for some in alike.values()]
 
 
 def _static_groups(batch: Batch, samples: slice) -> Iterator[NDArray[np.int64] | None]:
-    """Ids that join the steps of each feature that is constant in the sample and in all draws, such as age.
-
-    On such data, one unit for each makes seeds agree far more than joining its steps after the search does.
-    """
+    """Ids that join the steps of each feature that is constant in the sample and in all draws, such as age."""
     layout, constant = batch.layout, []
     for inputs, draws, part in zip(batch.inputs, batch.baselines.drawn, layout.parts, strict=True):
         grid = part.to_grid(inputs[samples] if draws is None else torch.cat([inputs[samples], draws]))

@@ -1,0 +1,132 @@
+"""Let the model pick among edits of a sample: the one that undoes most of the prediction for its size."""
+
+import numpy as np
+
+from captum_cgs._evidence import tuning
+from captum_cgs._evidence.edits import Edit
+from captum_cgs._evidence.features import in_groups
+from captum_cgs._evidence.oracle import Asking, Oracle
+from captum_cgs._evidence.sample import Sample
+from captum_cgs.search._space import Floats, Indices, Masks
+
+_AS_GIVEN = -1
+
+
+class Contest:
+    """A choice is the number of an edit for each feature. The first edit is the default."""
+
+    def __init__(self, sample: Sample, oracle: Oracle, edits: list[Edit]) -> None:
+        self.sample, self.oracle, self._whole = sample, oracle, float(np.linalg.norm(oracle.prediction))
+        self.edits = [edits[0], *(edit for edit in edits[1:] if edit.applies.any())][
+            : 1 + max(oracle.rows_left, 0) // 8
+        ]
+        self._values = np.array([*(each.values for each in self.edits), sample.values])
+
+    def values(self, choices: Indices) -> Floats:
+        return self._values[choices.repeat(self.sample.layout.steps, -1), np.arange(self.sample.layout.cells)]
+
+    def leaders(self) -> Asking[list[tuple[Indices, Floats]]]:
+        """The best choice and perhaps another, each with the change in the outputs that it makes."""
+        applies = np.array([edit.applies for edit in self.edits])
+        whole = np.arange(len(applies))[:, None] * applies
+        if len(whole) == 1:
+            return [(whole[0], (yield from self._changes(whole))[0])]
+        # Sizes are in those of the default, so that no unit counts. A constant has only zero to go by.
+        energies = self.sample.sums(self.sample.difference(self._values[:-1]) ** 2)
+        energies = np.where(applies, energies, energies[0])
+        self._sizes = energies / (np.where(energies[0] > 0, energies[0], energies.max(0)) + 1e-300)
+        self._handicaps = np.array([edit.handicap for edit in self.edits])
+
+        groups = in_groups(np.flatnonzero(applies[0]), applies.shape[1], self.oracle.rows_left)
+        groups = groups[: len(groups) * (len(groups) > 1)]
+        alone = np.where(groups, (energies > 0).argmax(0), _AS_GIVEN)
+        changes, alone = np.split((yield from self._changes(np.concatenate([whole, alone]))), [len(whole)])
+        # A feature counts as far as editing it alone moves the outputs, so one that the model ignores has no say.
+        moves = np.linalg.norm((np.abs(alone) - self.oracle.noise).clip(0), axis=1)
+        relevance = np.where(np.isnan(moves), np.nanmax(moves, initial=0), moves) @ groups
+        self._relevance = relevance / relevance.sum() if relevance.any() else applies[0] / applies[0].sum()
+        self._by_default = self._undone(changes[:1])[0]
+
+        merits = self._merits(whole, changes)
+        choice, change = whole[merits.argmax()], changes[merits.argmax()]
+        if self.edits[1].name == "zero":
+            choice, change = self._past_levels(choice, change, changes[1], merits[1] / merits.max())
+            is_constant = (energies[0] == 0) & ((self._undone(alone) > tuning.FAINT * self._whole) @ groups)
+            choice, change = yield from self._past_constants(choice, change, is_constant & applies[1])
+        choice, change = yield from self._with_swaps(choice, change, applies & (self._relevance > 0))
+        merits[(whole != choice) @ self._relevance < 0.5] = 0
+        other = merits.argmax()
+        return [(choice, change), (whole[other], changes[other])][: 1 + (merits[other] > 0)]
+
+    @property
+    def _holds_zero(self) -> bool:
+        """Whether zero lies among the values that the model reads, as in standardised data."""
+        read = self.sample.known[(self._relevance > 0).repeat(self.sample.layout.steps)]
+        return bool((read < 0).any() and (read > 0).any())
+
+    def _past_levels(self, choice: Indices, change: Floats, by_zero: Floats, merit: float) -> tuple[Indices, Floats]:
+        """A sample's own edits hide its levels. Zero is favoured where only it undoes the prediction."""
+        prediction, stands = self.oracle.prediction, (1 - tuning.UNDONE) * self._whole
+        left = prediction + np.stack([change, by_zero])
+        own, of_zero = left[:, 0] * np.sign(prediction) if self.oracle.is_log_odds else np.linalg.norm(left, axis=1)
+        if own > stands > 8 * of_zero and (merit * tuning.LEVEL_HANDICAP**2 >= 1 or self._holds_zero):
+            return self.edits[1].applies.astype(int), by_zero
+        return choice, change
+
+    def _past_constants(self, choice: Indices, change: Floats, matter: Masks) -> Asking[tuple[Indices, Floats]]:
+        """Likewise for the constants that `matter`, such as a standardised age, which have no other edit."""
+        if not (matter & (choice != 1)).any() or not self._holds_zero:
+            return choice, change
+        (together,) = yield from self._changes(lowered := np.where(matter, 1, choice)[None])
+        return (
+            (lowered[0], together) if np.diff(self._undone(np.stack([change, together])))[0] >= 0 else (choice, change)
+        )
+
+    def _with_swaps(self, choice: Indices, change: Floats, options: Masks) -> Asking[tuple[Indices, Floats]]:
+        """Where one edit of all features leaves most of the prediction standing, try another for each."""
+        numbers, features = np.nonzero(options & (choice != np.arange(len(options))[:, None]))
+        is_undone = self._undone(change[None])[0] >= tuning.UNDONE * self._whole > 0
+        if is_undone or len(set(features)) < 2 or len(features) > min(tuning.GROUPS, self.oracle.rows_left / 8):
+            return choice, change
+        swaps = np.where(np.arange(len(choice)) == features[:, None], numbers[:, None], choice)
+        choices, changes = np.vstack([choice, swaps]), np.vstack([change, (yield from self._changes(swaps))])
+        merits, joined = self._merits(choices, changes), choice.copy()
+        merits[0] += abs(merits[0]) * (tuning.HANDICAP - 1)  # features that hardly matter would pick at random
+        for swap in merits[1:].argsort(kind="stable"):
+            if merits[1 + swap] > merits[0]:
+                joined[features[swap]] = numbers[swap]
+        if (joined != choice).sum() > 1:
+            together = yield from self._changes(joined[None])
+            if self._merits(joined[None], together)[0] > merits.max():
+                return joined, together[0]
+        return choices[merits.argmax()], changes[merits.argmax()]
+
+    def _undone(self, changes: Floats, sizes: Floats | float = 0) -> Floats:
+        """How far each change takes the outputs back, up to turning their sign. Back is down, or else toward zero.
+
+        Far from its data a model may say anything, so there an edit counts only as far as it ends at zero.
+        """
+        prediction, whole, is_directed = self.oracle.prediction, self._whole or np.inf, self.oracle.is_directed
+        back = -changes[:, 0] if is_directed else -changes @ prediction / whole
+        away = np.linalg.norm(changes, axis=1) * (tuning.AWAY**3 if is_directed else tuning.AWAY)
+        undone = np.maximum(np.minimum(back, 2 * whole), np.minimum(away, tuning.AWAY * whole))
+        ends_at_zero = (1 - np.linalg.norm(prediction + changes, axis=1) / whole).clip(0.01)
+        return undone * np.where((np.array(sizes) > tuning.FAR**2) & (not self.oracle.is_log_odds), ends_at_zero, 1)
+
+    def _merits(self, choices: Indices, changes: Floats) -> Floats:
+        sizes = self._sizes[choices, np.arange(choices.shape[1])]
+        handicapped = sizes * self._handicaps[choices] ** 2
+        # A feature that hardly matters saves little by a small edit, but pays in full for a large one.
+        size = np.minimum(handicapped, 4) @ self._relevance + (handicapped - 4).clip(0) @ (self._relevance > 0)
+        undone = self._undone(changes, sizes @ self._relevance)
+        # A small edit that leaves standing much of what the default undoes would hide that evidence.
+        is_asked_for = self.sample.draws is not None
+        bar = 0.9 * self._by_default if is_asked_for else tuning.UNDONE * min(self._by_default, self._whole or np.inf)
+        merits = undone / np.sqrt(size + 1e-300) * ~(undone < bar) * (size > 0)
+        return np.where(np.isnan(merits), -1, merits)
+
+    def _changes(self, choices: Indices) -> Asking[Floats]:
+        def rows(some: slice) -> Floats:
+            return self.sample.replaced_by(self.values(choices[some]))
+
+        return self.oracle.changes(len(choices), rows, are_proposals=len(self.edits) > 1)

@@ -1,0 +1,50 @@
+"""Check an answer against what the model showed, and say what is wrong with it and what to do."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from captum_cgs._evidence import tuning
+from captum_cgs._evidence.oracle import Oracle
+from captum_cgs._evidence.weighing import Weighed
+
+_REMEDY = "Pass a Background of ordinary samples, or another baseline."
+
+
+class Doubt(NamedTuple):
+    sentence: str
+    fails_mask: bool  # as opposed to there being little to explain
+
+
+def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool) -> list[Doubt]:
+    """`way` leads from the reference to the prediction."""
+    value = float(oracle.prediction @ oracle.weights)
+    carried, undone = sum(piece.share for piece in weighed.strips), -weighed.masked
+    more = "Raise max_evals." if is_cut_short else "Read the totals, or pass feature_mask to explain coarser parts."
+    if oracle.is_log_odds and value > 0 and way < value / 2:
+        sentence = "The baseline gets the same class, so little sets this sample apart from it."
+        return [Doubt(f"{sentence} Pass a Background of other classes, or ask versus= one of them.", False)]
+    if oracle.is_random and oracle.tolerance > abs(way) / 2:
+        sentence = "The model's outputs vary between calls nearly as much as the inputs move them."
+        return [Doubt(f"{sentence} Turn off its dropout, or return a mean over more sampled paths.", True)]
+    if np.isnan(carried + undone):
+        return [Doubt("There were too few rows to check this answer against the model. Raise max_evals.", True)]
+    if weighed.strips and _is_further_out(oracle, value, undone):
+        sentence = "Taking the strips out moves the output far further from zero. If it is an anomaly score, the"
+        return [Doubt(f"{sentence} baseline is stranger than the sample. {_REMEDY}", True)]
+    if weighed.strips and undone < -oracle.tolerance:
+        return [Doubt(f"Taking the strips out moves the prediction the wrong way. {_REMEDY}", True)]
+    if not way > max(oracle.least, oracle.tolerance):
+        return []
+    if carried < tuning.ENOUGH * way:
+        sentence = f"The strips carry only {carried / way:.0%} of the way from the baseline: the rest is spread thinly."
+        return [Doubt(f"{sentence} {more}", True)]
+    still_leads = oracle.is_log_odds and value - undone > max(tuning.STANDING, value - way * (1 - tuning.ENOUGH))
+    if still_leads or undone < tuning.ENOUGH * way:
+        return [Doubt(f"Taking the strips out leaves the prediction standing: other cells do as well. {more}", True)]
+    return []
+
+
+def _is_further_out(oracle: Oracle, value: float, undone: float) -> bool:
+    is_score = not oracle.is_directed and len(oracle.prediction) == 1 and oracle.prediction[0] > 0
+    return is_score and value < 0 and undone > -2 * value

@@ -1,0 +1,61 @@
+"""Plain edits of a sample, which could serve as its baseline. The sample proposes them, and the model picks."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from captum_cgs._evidence import signals, tuning
+from captum_cgs._evidence.sample import Sample
+from captum_cgs.search._space import Floats, Masks
+
+
+class Edit(NamedTuple):
+    name: str
+    values: Floats
+    applies: Masks  # for each feature
+    handicap: float
+    periods: Floats | None = None  # for each feature, of its usual cycle
+
+
+def plain_edits(sample: Sample) -> list[Edit]:
+    """The median, and then those that differ from it somewhere. A static value has no median but zero."""
+    steps, grids = sample.layout.steps, sample.grids(sample.known)
+    medians = [signals.quantiles(grid, [0.5]) for grid in grids]
+    grids = [np.where(np.isnan(grid), median, grid) for grid, median in zip(grids, medians, strict=True)]
+    smoothed = [signals.running_median(grid, tuning.WINDOW) for grid in grids]
+    median = np.concatenate(medians)[:, 0] * (steps > 1)
+    flat, smooth = median.repeat(steps), np.concatenate(smoothed, None)
+    edits = [
+        Edit("median", flat, np.ones(len(steps), bool), 1),
+        Edit("zero", np.zeros_like(flat), median != 0, tuning.LEVEL_HANDICAP),
+        Edit("running median", smooth, (steps > 1) & (sample.sums(smooth != flat) > 0), tuning.HANDICAP),
+    ]
+    # Another level at which a series rests for a while, clear of how much it wavers.
+    wavering = sample.sums(np.abs(np.concatenate(grids, None) - smooth)) / steps
+    levels = np.concatenate([signals.quantiles(grid, [0.1, 0.9]) for grid in smoothed])
+    for name, level in zip(("low level", "high level"), levels.T, strict=True):
+        is_clear = (steps > 1) & (np.abs(level - median) > 2 * wavering)
+        edits.append(Edit(name, level.repeat(steps), is_clear, tuning.LEVEL_HANDICAP))
+    fitted = [signals.fitted_to_others(grid, tuning.RELATED) for grid in grids]
+    is_related = np.repeat([own is not grid for own, grid in zip(fitted, grids, strict=True)], list(map(len, grids)))
+    edits.append(
+        Edit("other features", np.concatenate(fitted, None), is_related & sample.is_continuous, tuning.HANDICAP)
+    )
+    if sample.aspects:
+        edits += _usual_cycles(sample, grids)
+    return edits
+
+
+def _usual_cycles(sample: Sample, grids: list[Floats]) -> Iterator[Edit]:
+    found: dict[int, tuple[Floats, list[float]]] = {}
+    for first, grid in zip(np.cumsum([0, *map(len, grids)]).tolist(), grids, strict=False):
+        for row, periods in signals.likely_periods(grid, tuning.REPEATS, tuning.LEAST_PERIODS).items():
+            # The shortest goes with the best few, since its cycles lie nearest.
+            found[first + row] = grid[row], list(dict.fromkeys([*periods[: tuning.CYCLES - 1], periods[-1]]))
+    for rank in range(max((len(own) for _, own in found.values()), default=0)):
+        values, chosen = np.zeros(sample.layout.cells), np.full(len(sample.is_open), np.nan)
+        for feature, (series, own) in found.items():
+            chosen[feature] = own[min(rank, len(own) - 1)]
+            values[sample.cells_of(feature)] = signals.usual_cycle(series, chosen[feature])
+        yield Edit("usual cycle", values, ~np.isnan(chosen) & sample.is_float, tuning.HANDICAP, chosen)

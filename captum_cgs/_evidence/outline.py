@@ -1,0 +1,156 @@
+"""Turn shares into runs that are as large as the evidence."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from captum_cgs._evidence import tuning
+from captum_cgs._evidence.lanes import Lanes
+from captum_cgs.search._regression import Fit
+from captum_cgs.search._space import Floats, Indices, Masks
+
+
+class Run(NamedTuple):
+    start: int
+    stop: int
+    share: float
+
+
+class Outline(NamedTuple):
+    runs: list[Run]  # in slots, the strongest first
+    prices: Floats  # for each slot, the share that a position must have to belong to a run
+    demand: int  # the runs that there are to find, before any are joined
+    is_wide: bool  # whether the evidence is spread over many features
+
+
+def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floats, edge_price: float) -> Outline:
+    """Arrays are for each slot. `smooth` is the share of a position, averaged with its neighbours."""
+    lengths, reason, linked = np.append(starts[1:], len(lanes)) - starts, lanes.reason[starts], lanes.linked[starts]
+    # A level or a trend holds wherever it is read, whichever way each step pushes.
+    is_line = np.array([*(each.aspect in ("level", "trend") for each in lanes.reasons), False])[reason]
+    shares = np.where(is_line, (np.abs(fit.shares) - fit.errors / 2).clip(0), fit.shares)
+    smooth = np.where(is_line, np.abs(smooth), smooth)
+    is_static = (np.bincount(lanes.lane) == 1)[lanes.lane[starts]]
+    means, prices, extents = _prices(lanes, starts, lengths, shares, smooth, is_static)
+    edges = edge_price * tuning.EDGE * np.minimum(grain, (extents / 8).clip(1)) * np.where(reason < 0, 1, 1.6)
+    edges /= 1 + tuning.JUMP * lanes.jump[starts]
+    ends, sums = 1 * (linked != np.append(linked[1:], False)), np.append(0, fit.shares.cumsum())
+
+    def runs_at(prices: Floats, edges: Floats) -> list[Run]:
+        # The end of a series costs as any other, or runs would reach for it.
+        costs = prices * lengths + edges * ends - tuning.BENEFIT * fit.errors * ~is_line
+        runs = [Run(start, stop, sums[stop] - sums[start]) for start, stop in best_runs(shares, costs, edges, linked)]
+        return sorted(runs, key=lambda run: -max(run.share, -run.share / 2))
+
+    runs = runs_at(prices, means * edges)
+    faint = tuning.FAINT * abs(runs[0].share) if runs else 0
+    runs = [run for run in runs if abs(run.share) > faint / (3 if is_static[run.start] else 1)]
+    features = lanes.sample.units.space.feature[lanes.unit[starts[[run.start for run in runs if run.share > 0]]]]
+    held = np.array([max(run.share, 0) for run in runs]) / (smooth.clip(0) @ lengths or 1)
+    is_spread = held[: tuning.MOST_STRIPS].sum() < tuning.HELD and held.sum() < (2 + tuning.HELD) / 3
+    if lanes.sample.aspects and len(set(features)) > 2 and is_spread:
+        prices = np.minimum(prices, tuning.WIDE_PRICE * means)
+        return Outline(runs_at(prices, 1.5 * means * edges), prices, len(runs), True)
+
+    # Beside a sharp event, a long and faint one may hold as much. It must stand out from the usual share.
+    taken = as_mask(runs, len(starts))
+    others = (reason < 0) & ~taken & ~is_static
+    if np.abs(shares[others]).sum() > faint:
+        order = np.abs(smooth[others]).argsort()
+        middle = order[lengths[others][order].cumsum().searchsorted(lengths[others].sum() / 2)]
+        low = (tuning.STANDS_OUT * np.abs(smooth[others][middle])).clip(prices / 5, prices)
+        found = runs_at(low, low / tuning.PRICE * edges)
+        runs += [run for run in found if abs(run.share) > faint and not taken[run.start : run.stop].any()]
+    return Outline(runs, prices, len(runs), False)
+
+
+def _prices(
+    lanes: Lanes, starts: Indices, lengths: Indices, shares: Floats, smooth: Floats, is_static: Masks
+) -> tuple[Floats, Floats, Floats]:
+    """For each slot, the mean share of the evidence that it is held against, its price, and that evidence's extent.
+
+    Reasons and static values were each measured by themselves, so each has its own. The lanes of values share one,
+    whose price rises with the shares that lie around the evidence.
+    """
+    lane, means, extents = lanes.lane[starts], np.abs(smooth), np.ones(len(starts))
+    prices = np.zeros(len(starts))
+    for reason in range(-1, len(lanes.reasons)):
+        if (own := (lanes.reason[starts] == reason) & ~is_static).any():
+            means[own], extents[own] = mean, _ = strength(smooth[own], lengths[own])
+            prices[own] = tuning.PRICE * mean
+            if reason >= 0 and lanes.reasons[reason].aspect in ("level", "trend"):
+                prices[own] = tuning.LEAST_PRICE * mean
+            elif reason < 0:
+                around = (lane == lane[own][np.abs(smooth[own]).argmax()]) & (np.abs(smooth) < tuning.PRICE * mean)
+                usual = np.abs(shares[around]).sum() / max(lengths[around].sum(), 1)
+                prices[own] = min(tuning.LEAST_PRICE * mean + tuning.STANDS_OUT * usual, tuning.MOST_PRICE * mean)
+    return means, prices, extents
+
+
+def whole_facts(lanes: Lanes, runs: list[Run], shares: Floats) -> list[Run]:
+    """A level, a trend, and a constant among features that vary, are each one fact.
+
+    That holds where much of one counts, and the rest of it is read too.
+    """
+    sample, firsts = lanes.sample, np.flatnonzero(np.diff(lanes.lane, prepend=-1))
+    varies = np.concatenate([np.fmax.reduce(grid, 1) > np.fmin.reduce(grid, 1) for grid in sample.grids(sample.known)])
+    bounds = np.append(firsts, len(lanes)).tolist()
+    for lane in {lanes.lane[run.start] for run in runs}:
+        start, stop = bounds[lane : lane + 2]
+        is_line = lanes.reason[start] >= 0 and lanes.reasons[lanes.reason[start]].aspect in ("level", "trend")
+        is_constant = varies.any() and not varies[sample.units.space.feature[lanes.unit[start]]]
+        own = [run for run in runs if start <= run.start < stop]
+        inside, sizes = as_mask(own, len(lanes))[start:stop], np.abs(shares[start:stop])
+        if (
+            (is_line or is_constant)
+            and inside.mean() > 1 / 3
+            and sizes[~inside].sum() >= tuning.FAINT / 3 * sizes.sum()
+        ):
+            whole = Run(start, stop, shares[start:stop].sum())
+            runs = [whole if run is own[0] else run for run in runs if run not in own[1:]]
+    return runs
+
+
+def as_mask(runs: list[Run], size: int) -> Masks:
+    mask = np.zeros(size, bool)
+    for run in runs:
+        mask[run.start : run.stop] = True
+    return mask
+
+
+def strength(densities: Floats, lengths: Indices) -> tuple[float, int]:
+    """The mean share of a position in the evidence, and the number of those: from the peak down, until they settle."""
+    densities = densities if densities.max() > -tuning.PRICE * densities.min() else -densities
+    mean, count = 0.7 * densities.max(), 0
+    for _ in range(4):
+        inside = lengths * (densities > tuning.PRICE * mean)
+        count = int(inside.sum())
+        mean = densities @ inside / max(count, 1)
+    return float(mean), count
+
+
+def best_runs(shares: Floats, costs: Floats, edges: Floats, linked: Masks) -> list[tuple[int, int]]:
+    """Those that earn most beyond their slots' `costs` and their `edges`: first for the prediction, then against."""
+    runs: list[tuple[int, int]] = []
+    taken = np.zeros(len(shares), bool)
+    for sign in (1, -1):
+        taken = best_mask(np.where(taken, -np.inf, sign * shares - costs), edges * linked)
+        continues = np.append(False, taken[1:] & taken[:-1] & linked[1:])
+        starts, lasts = np.flatnonzero(taken & ~continues), np.flatnonzero(taken & ~np.append(continues[1:], False))
+        runs += zip(starts.tolist(), (lasts + 1).tolist(), strict=True)
+    return runs
+
+
+def best_mask(gains: Floats, edges: Floats) -> Masks:
+    """The mask with the highest sum of `gains`, less `edges[i]` if it changes between i - 1 and i (Viterbi)."""
+    if gains.max() <= 0:
+        return np.zeros(len(gains), bool)
+    lead, leads, prices = 0.0, [], edges.tolist()  # by how much the best mask that holds a slot beats the best without
+    for gain, price in zip(gains.tolist(), prices, strict=True):
+        lead = gain + (price if lead > price else -price if lead < -price else lead)
+        leads.append(lead)
+    mask, bar = [], 0.0
+    for lead, price in zip(reversed(leads), reversed(prices), strict=True):
+        mask.append(inside := lead > bar)
+        bar = -price if inside else price
+    return np.array(mask[::-1])

@@ -1,0 +1,152 @@
+"""The default search for one sample, from top to bottom. docs/search.md tells the same steps in words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from captum_cgs._evidence import tuning
+from captum_cgs._evidence.baseline import Baseline, propose_baselines
+from captum_cgs._evidence.doubts import Doubt, check
+from captum_cgs._evidence.features import Features, measure_features
+from captum_cgs._evidence.fragile import without_fragile
+from captum_cgs._evidence.lanes import Lanes
+from captum_cgs._evidence.oracle import Asking, Oracle
+from captum_cgs._evidence.outline import whole_facts
+from captum_cgs._evidence.sample import Sample
+from captum_cgs._evidence.sift import sift
+from captum_cgs._evidence.strips import Piece, beside_parts, confirmed, list_strips
+from captum_cgs._evidence.weighing import Scales, Weighed, rows_to_keep
+from captum_cgs._evidence.what import find_reasons
+from captum_cgs._evidence.where import locate
+from captum_cgs.search import Evidence
+from captum_cgs.search._space import Floats
+
+
+class Found(NamedTuple):
+    """What the search estimates, before it is weighed."""
+
+    pieces: list[Piece]
+    features: Features
+    shares: Floats  # for each unit
+
+    def turned(self) -> "Found":
+        pieces = [piece._replace(share=-piece.share) for piece in self.pieces]
+        return Found(pieces, self.features._replace(shares=-self.features.shares), -self.shares)
+
+
+class Answer(NamedTuple):
+    """Shares and values are positive toward what is explained, by the `weights` of the outputs."""
+
+    baseline: Baseline
+    weights: Floats
+    found: Found
+    scales: Scales
+    weighed: Weighed
+    doubts: list[Doubt]
+    totals: Floats | None = None
+    interplay: str = ""
+
+    @property
+    def fails(self) -> bool:
+        return any(doubt.fails_mask for doubt in self.doubts)
+
+
+class EvidenceSearch:
+    def __init__(self, sample: Sample, oracle: Oracle, settings: Evidence, seed: int) -> None:
+        self.sample, self.oracle, self.settings, self.rng = sample, oracle, settings, np.random.default_rng(seed)
+        self._budget = oracle.rows_left
+
+    def run(self, *, masks_only: bool) -> Asking[Answer]:
+        """An answer that fails its check gets one more try, against the next best baseline."""
+        baseline, *others = yield from propose_baselines(self.sample, self.oracle)
+        answer = yield from self._answer(baseline)
+        if (
+            answer.fails
+            and others
+            and self._budget - self.oracle.rows_left < 2 * self.settings.pairs <= self.oracle.rows_left
+        ):
+            second = yield from self._answer(others[0])
+            answer = second if second.weighed.strips and not second.doubts else answer
+        self.oracle.weights = answer.weights
+        if masks_only:
+            return answer
+        interplay = yield from answer.scales.interplay(answer.weighed.strips)
+        return answer._replace(interplay=interplay, totals=(yield from answer.scales.totals(answer.found.features)))
+
+    def _answer(self, baseline: Baseline) -> Asking[Answer]:
+        oracle = self.oracle
+        if np.isnan(baseline.change).any() and oracle.rows_left > 0:
+            self.sample, baseline = yield from without_fragile(self.sample, oracle, baseline)
+        oracle.aim(baseline.change)
+        found = yield from self._find(baseline)
+        found = yield from self._beside_levels(baseline, found)
+
+        scales = yield from Scales.against(self.sample, oracle, baseline, self.rng)
+        weighed = yield from scales.weigh(found.pieces)
+        if (yield from self._points_the_other_way(scales, weighed)):
+            oracle.weights, found = -oracle.weights, found.turned()
+            weighed = yield from scales.weigh(found.pieces)
+        doubts = check(oracle, weighed, scales.way, is_cut_short=self._budget < 2 * self.settings.pairs)
+        return Answer(baseline, oracle.weights, found, scales, weighed, doubts)
+
+    def _find(self, baseline: Baseline) -> Asking[Found]:
+        """Which features, what about them, and where."""
+        sample, oracle = self.sample, self.oracle
+        reserve = rows_to_keep(oracle, baseline)
+        features = yield from measure_features(sample, oracle, baseline.values, baseline.change)
+        if not len(features.read) or oracle.rows_left < reserve + 2:
+            return Found([], features, np.zeros(len(sample.units.space)))
+        reasons = (yield from find_reasons(sample, oracle, baseline, features)) if sample.aspects else []
+        way, nearness = float(-baseline.change @ oracle.weights), None
+        while True:
+            lanes = Lanes.of(sample, oracle, baseline.values, features, reasons)
+            pairs = int(np.clip((oracle.rows_left - reserve) // 2, 1, self.settings.pairs))
+            located = yield from locate(lanes, way, pairs, self.settings.edge_price, self.rng, nearness)
+            # A band that turns out to be a piece of an event blurs it, so that is found again without the band.
+            reasons, nearness = confirmed(lanes, baseline, located), lanes.by_unit(located.nearness)
+            if len(reasons) == len(lanes.reasons) or located.is_wide or oracle.rows_left < reserve + tuning.FIRST_PAIRS:
+                break
+        located = located._replace(runs=whole_facts(lanes, located.runs, located.shares))
+        located = yield from sift(lanes, located, oracle.rows_left - min(reserve, reserve * len(located.runs) // 4))
+        return Found(list_strips(lanes, baseline, located), features, lanes.by_unit(located.shares))
+
+    def _beside_levels(self, baseline: Baseline, found: Found) -> Asking[Found]:
+        """A level that passes through to the output, as in a forecast, dwarfs its trend and season. Find those."""
+        sample, oracle = self.sample, self.oracle
+        levels = [piece for piece in found.pieces if piece.aspect == "level" and piece.part is not None]
+        if (
+            oracle.is_log_odds
+            or not levels
+            or levels[0] is not found.pieces[0]
+            or oracle.rows_left < 2 * self.settings.pairs
+        ):
+            return found
+        raised, edits = baseline.values.copy(), list(baseline.edits)
+        for feature, part in {each.feature: each.part for each in levels if each.part is not None}.items():
+            raised[sample.cells_of(feature)] += part[np.abs(part).argmax()]
+            edits[feature] = "median"
+        (change,) = yield from oracle.changes_for(sample.replaced_by(raised[None]))
+        shapes_outputs = np.ptp(change) > np.ptp(oracle.prediction) / 2 > 0
+        if not (shapes_outputs or np.linalg.norm(change) > tuning.FAINT * np.linalg.norm(baseline.change)):
+            return found
+        weights = oracle.weights
+        oracle.aim(change)
+        details = (yield from self._find(baseline._replace(values=raised, change=change, edits=tuple(edits)))).pieces
+        oracle.weights = weights
+        # Beside a level that is far larger, only what has a name is worth a row.
+        details = [
+            each for each in details if each.part is not None or abs(each.share) > tuning.FAINT * levels[0].share
+        ]
+        pieces = levels + [piece._replace(is_detail=True) for piece in details]
+        return found._replace(pieces=beside_parts(sample, baseline, pieces))
+
+    def _points_the_other_way(self, scales: Scales, weighed: Weighed) -> Asking[bool]:
+        """Whether our own edit leads a lone output away from zero, though the strips against would bring it back.
+
+        So it is with the likeness of two recordings: two blanks are alike too.
+        """
+        value = float(self.oracle.prediction @ self.oracle.weights)
+        is_ours = self.sample.is_open.any() and not self.oracle.is_directed and len(self.oracle.prediction) == 1
+        if not is_ours or value >= 0 or not weighed.against:
+            return False
+        return bool((yield from scales.without(weighed.against))[0] > -tuning.UNDONE * value)

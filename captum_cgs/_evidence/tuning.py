@@ -1,0 +1,53 @@
+"""The default search's tuned numbers, each with what it trades. None of them is in the user's units."""
+
+# The baseline. Larger handicaps keep the median more often, and miss more levels and breaks.
+HANDICAP = 1.3  # on an edit that follows the series, such as its running median or its usual cycle
+LEVEL_HANDICAP = 2.0  # on another level, such as zero, which may be evidence for something else
+FAR = 3  # in a feature's spread: an edit beyond this is far from the data
+AWAY = 0.25  # what moving the output away from zero counts for, beside moving it back
+UNDONE = 0.6  # of the prediction: an edit that undoes this much will do
+WINDOW = 0.25  # of the series: a running median takes out events of up to half that length
+REPEATS = 0.3  # the autocorrelation from which a usual cycle is worth a row
+CYCLES = 3  # periods that are offered for it
+RELATED = 0.1  # of a feature's variance: if the others leave less unexplained, their prediction is worth a row
+
+# Features. More groups tell many features apart sooner, at two rows each.
+GROUPS, MOST_GROUPS = 40, 120
+
+# What. Lower bars name more aspects, and call more plain events a rhythm or a level.
+BAND = 0.75  # in octaves
+LEAST_PERIODS = 2.5  # that make a rhythm
+LEADING, MOST_LEADING = 0.3, 4  # the features that are split into parts: by their share of the largest, and in all
+NEIGHBOUR = 0.25  # of a band's share, at which the next band joins it
+REASON, NAMED = 0.15, 0.6  # of a feature's share: for one part to count, and for all that count together
+NARROW = 0.6  # of a rhythm's energy lies at its period
+FINE = 8  # steps: noise has a shorter period
+SPARSE = 0.47  # median over root mean square, under which a series is pulses on a quiet level
+
+# Where. More pairs and slots sharpen the strips, and cost rows and time.
+FIRST_PAIRS, LATER_PAIRS = 24, 16
+PAIRS_PER_RUN = 12  # before an answer may count as settled
+SETTLED = 0.9  # the overlap of two rounds' masks that ends the search
+SLOTS, MOST_SLOTS = 96, 600
+LONGEST_BLOCK = 4  # in slots
+EXPLORATION = 0.7  # in standard errors, when outlines are drawn from the posterior
+
+# The prior: a cell's share is its difference from the baseline times a slope, which is alike in nearby cells.
+LENGTH = 4.0  # in steps, over which slopes are alike
+JUMP = 0.5  # the steps that a jump in the values counts for, for each usual step of its height
+UNSIGNED, ROUGH, SHARED = 0.5, 0.2, 0.4  # slopes that ignore the sign; of one cell; of a whole feature
+FLOOR = 0.02  # the variance that is left far from any evidence, so that more can still be found
+
+# The outline. Higher prices give fewer, tighter strips, and lose the ends of events.
+PRICE, EDGE = 0.25, 0.6  # of a cell and of a strip's end, in mean shares of the evidence
+LEAST_PRICE, MOST_PRICE = 0.1, 0.35  # of a cell of values, in a quiet feature and in a noisy one
+STANDS_OUT = 3  # times the usual share
+BENEFIT = 0.3  # of the doubt, in standard errors
+HELD = 0.7  # of all that speaks for a prediction: where the strips hold less, the evidence is wide
+WIDE_PRICE = 0.025  # of a cell then, so that a few strips hold all that they can
+FAINT = 0.15  # of the strongest strip: a weaker one only counts in its feature's total
+MOST_STRIPS = 8
+
+# The check. Higher bars doubt more answers, good ones too.
+ENOUGH = 0.2  # of the way, that the strips must carry and undo
+STANDING = 2.0  # log-odds: a class that keeps this much without the strips still stands
