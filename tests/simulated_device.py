@@ -49,7 +49,7 @@ class OnDevice(torch.Tensor):
 
 
 class Simulation(TorchDispatchMode):
-    """Counts the copies to the device, and the times that the host waits for it.
+    """Counts the operations on the device, the copies to it, and the times that the host waits for it.
 
     It refuses what "deterministic cuda" or "mps" would, if it is to be `like` one of them.
     """
@@ -57,7 +57,7 @@ class Simulation(TorchDispatchMode):
     def __init__(self, like=None):
         super().__init__()
         self.like = like
-        self.uploads = self.waits = 0
+        self.launches = self.uploads = self.waits = 0
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -71,6 +71,7 @@ class Simulation(TorchDispatchMode):
         to_device = from_device if kwargs.get("device") is None else kwargs["device"] == DEVICE
         if kwargs.get("device") is not None:
             kwargs["device"] = torch.device("cpu")
+        self.launches += (from_device or to_device) and not function.is_view
         self.uploads += to_device and from_host
         self.waits += from_device and (not to_device or function in _WAIT_FOR_THE_DEVICE)
         args, kwargs = tree_map_only(OnDevice, lambda each: each.held, (args, kwargs))

@@ -47,6 +47,15 @@ def test_transfers_do_not_grow_with_the_batch(area):
     assert many.uploads <= few.uploads + 20
 
 
+@pytest.mark.parametrize("shape", [(24, 51), (1, 5000)], ids=["wide", "long"])
+def test_sparse_and_long_samples_share_their_kernel_launches(shape):
+    x = 1 + torch.rand(32, *shape, generator=torch.Generator().manual_seed(0))
+    with Simulation() as simulation:
+        masks = CGSMaskAttribution(lambda x: x[:, -1, 10:30].sum(1), time_dim=-1).attribute(x.to(DEVICE)).cpu()
+    assert masks.sum() == masks[:, -1, 10:30].sum() == 32 * 20
+    assert simulation.launches < 5000
+
+
 LIMITED = pytest.mark.parametrize("like", ["deterministic cuda", "mps"])
 
 
