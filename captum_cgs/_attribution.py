@@ -16,10 +16,11 @@ from captum_cgs._inputs.arrays import ArrayReader
 from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.batch import Baselines, Batch, Tensors
 from captum_cgs._inputs.layout import TimeDim
-from captum_cgs._inputs.names import FeatureNames, Units, checked_units
-from captum_cgs._inputs.times import checked_times
+from captum_cgs._inputs.names import FeatureNames, Units
 from captum_cgs._objectives.choose import ObjectiveSetting
 from captum_cgs._objectives.output import OutputSetting
+from captum_cgs._questions import change
+from captum_cgs._questions.call import Call, Naming
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.recurrence import with_repeat
 from captum_cgs.search import Search
@@ -102,10 +103,11 @@ class CGSMaskAttribution(PerturbationAttribution):
         show_progress: bool = False,
         *,
         maskable: Tensors | None = None,
+        versus: Any = None,
     ) -> Inputs:
         """Return a mask like `inputs`, with 1.0 where a cell is salient and 0.0 elsewhere; or see `binary`.
 
-        The arguments are those of Captum's `FeatureAblation.attribute`, and `maskable`.
+        The arguments are those of Captum's `FeatureAblation.attribute`, with `maskable` and `versus`.
 
         Args:
             inputs: A batch, or a tuple of batches that share one area.
@@ -121,11 +123,13 @@ class CGSMaskAttribution(PerturbationAttribution):
             show_progress: Draw a progress bar.
             maskable: Booleans that broadcast to the inputs. False cells never change, and do not
                 count toward the area.
+            versus: A class, for all samples or for each. The mask then shows why `target`, or else the predicted
+                class, rather than this one.
         """
         model, settings = self.forward_func, self.settings
         batch = Batch.checked(inputs, settings.time_dim, baselines, additional_forward_args, feature_mask, maskable)
         found = explain_batch(
-            model, settings, batch, target, perturbations_per_eval, show_progress, masks_only=self.binary
+            model, settings, batch, target, perturbations_per_eval, show_progress, masks_only=self.binary, versus=versus
         )
         if failed := [each for each in found if each.failures]:
             warnings.warn(
@@ -146,6 +150,7 @@ class CGSMaskAttribution(PerturbationAttribution):
         show_progress: bool = False,
         *,
         maskable: Any = None,
+        versus: Any = None,
         feature_names: FeatureNames = None,
         class_names: Sequence[str] | None = None,
         output_name: str = "",
@@ -157,8 +162,10 @@ class CGSMaskAttribution(PerturbationAttribution):
 
         Args:
             inputs: As for `attribute`, or NumPy arrays, or a DataFrame or a list of them. A frame is one sample
-                with a row for each step, and brings its names and times. The model gets tensors, with float64
-                converted to the dtype of its weights, or to torch's default if it is no module.
+                with a row for each step, and brings its names and times. The model gets tensors on the device of
+                its weights. Arrays of float64 take their dtype too; without weights they become torch's default,
+                unless that would visibly round them.
+            versus: As for `attribute`, or one of `class_names`.
             feature_names: A name for each feature, through all the input tensors in order. For features on
                 several axes, a list of names for each axis will do.
             class_names: A name for each class.
@@ -172,26 +179,58 @@ class CGSMaskAttribution(PerturbationAttribution):
         given = {"inputs": inputs, "baselines": baselines, "feature_mask": feature_mask, "maskable": maskable}
         inputs, baselines, feature_mask, maskable = (reader.tensors(name, value) for name, value in given.items())
         batch = Batch.checked(inputs, reader.time_dim, baselines, additional_forward_args, feature_mask, maskable)
-        names = batch.layout.checked_names(reader.columns if feature_names is None else feature_names)
-        stamps = checked_times(reader.times if times is None else times, batch.layout, len(batch))
-        units, output_unit = checked_units(units, names, str(output_name))
+        naming = Naming.checked(
+            reader,
+            batch.layout,
+            len(batch),
+            feature_names=feature_names,
+            class_names=class_names,
+            output_name=output_name,
+            times=times,
+            units=units,
+        )
         repeats = checks.whole_number("repeats", repeats, 0, MAX_REPEATS)
 
         def search(batch: Batch, seed: int) -> list[Explanation]:
             settings = replace(self.settings, seed=seed)
             arguments = target, perturbations_per_eval, show_progress
-            found = explain_batch(self.forward_func, settings, batch, *arguments, class_names=class_names)
-            return [each.explanation(batch, names, class_names) for each in found]
+            found = explain_batch(
+                self.forward_func, settings, batch, *arguments, class_names=class_names, versus=versus
+            )
+            return [naming.explanation(each, batch) for each in found]
 
         explanations = search(batch, self.settings.seed)
         for number in range(1, repeats + 1):
             other = _redrawn(baselines, number)
             again = Batch.checked(inputs, reader.time_dim, other, additional_forward_args, feature_mask, maskable)
             explanations = list(map(with_repeat, explanations, search(again, self.settings.seed + number)))
-        return [
-            replace(why, times=own, units=units, output_name=str(output_name), output_unit=output_unit)
-            for why, own in zip(explanations, stamps, strict=True)
-        ]
+        return explanations
+
+    def explain_change(
+        self,
+        before: Any,
+        after: Any,
+        target: Any = None,
+        additional_forward_args: object = None,
+        feature_mask: Any = None,
+        perturbations_per_eval: int | None = None,
+        show_progress: bool = False,
+        **names: Any,
+    ) -> list[Explanation]:
+        """Why each sample's output moved, up or down. Strips cover only cells that differ.
+
+        Args:
+            before, after: Two batches of one shape, in any form that `explain` takes. They are compared step by step,
+                and the times are those of `after`.
+            target: The output or class to explain. By default all outputs, or the class predicted for `after`.
+            names: `feature_names`, `class_names`, `output_name`, `times` and `units`, as for `explain`.
+        """
+        reader = ArrayReader(after, self.settings.time_dim, self.forward_func)
+        before, after = reader.tensors("before", before), reader.tensors("after", after)
+        differ, groups = change.differing_cells(before, after), reader.tensors("feature_mask", feature_mask)
+        batch = Batch.checked(after, reader.time_dim, before, additional_forward_args, groups, differ)
+        call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
+        return change.explain_change(call, batch, Naming.checked(reader, batch.layout, len(batch), **names))
 
     def attribute_future(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError("CGSMaskAttribution needs each result to choose its next masks; use attribute.")

@@ -28,7 +28,7 @@ from captum_cgs.search._space import Floats
 def explain_evidence(
     box: BlackBox, choice: Choice, settings: Settings, group: slice, masks_only: bool, show_progress: Progress
 ) -> list[Result]:
-    samples, server = list(_samples(box.batch, group, settings)), Server(box, group.start)
+    samples, server = list(samples_of(box.batch, group, settings)), Server(box, group.start)
     objective = choice.objective(group, None)
     # The outputs that an explanation shows come first in a budget.
     budget, draws = choice.predictions.budget, len(box.batch.baselines.rows)
@@ -75,7 +75,7 @@ def explain_evidence(
     ]
 
 
-def _samples(batch: Batch, group: slice, settings: Settings) -> Iterator[Sample]:
+def samples_of(batch: Batch, group: slice, settings: Settings) -> Iterator[Sample]:
     def on_host(tensors: Sequence[Tensor]) -> np.ndarray:
         return batch.layout.flatten([tensor.cpu().double() for tensor in tensors]).numpy()
 
@@ -100,7 +100,7 @@ def _oracles(choice: Choice, objective: Objective, batch: Batch, rows: int) -> I
     given, noise = (each.cpu().double().numpy() for each in (objective.given, objective.noise()))
     quantity, is_random = objective.quantity, choice.predictions.is_random
     for prediction, own in zip(given, noise, strict=True):
-        is_log_odds = quantity.name == "log_odds"
+        is_log_odds = quantity.name == "log_odds" and not quantity.is_change
         yield Oracle(
             prediction, own, quantity.least, quantity.is_directed, is_log_odds, is_random, batch.layout.cells, rows
         )

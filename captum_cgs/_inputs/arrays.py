@@ -13,6 +13,7 @@ from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._inputs.modules import module_behind, modules_named_by
 
 _VISIBLE_ROUNDING = 0.02  # of the step from one value to the next
+_INPUTS = "inputs", "before", "after", "series"  # the arguments that hold samples
 
 
 class ArrayReader:
@@ -43,7 +44,7 @@ class ArrayReader:
         if self.columns is not None:
             if isinstance(value, Background) and value.frames:
                 return Background(self.tensors(name, value.frames), len(value.rows), value.seed)
-            if frames := frames_in(value, one_row=name != "inputs"):
+            if frames := frames_in(value, one_row=name not in _INPUTS):
                 value = stacked(name, frames, self.columns)
                 value = value if self.time_dim in (1, -2) else value.swapaxes(1, 2)
         if not isinstance(value, np.ndarray):
@@ -51,14 +52,14 @@ class ArrayReader:
         tensor = from_array(name, value)
         if tensor.dtype == torch.float64:  # NumPy's default, which few models take
             tensor = tensor.to(self._float_type(name, tensor))
-        if name != "inputs":  # the other arguments follow the inputs
+        if name not in _INPUTS:  # the other arguments follow the inputs
             return tensor
         return tensor.to(torch.get_default_device() if self._weight is None else self._weight.device)
 
     def _float_type(self, name: str, values: Tensor) -> torch.dtype:
         usual = torch.get_default_dtype()
         if self._weight is None:
-            return values.dtype if name != "inputs" or _rounding_shows(values, usual) else usual
+            return values.dtype if name not in _INPUTS or _rounding_shows(values, usual) else usual
         # A function around a module may scale its inputs before it narrows them.
         return torch.promote_types(self._weight.dtype, usual) if self._is_wrapped else self._weight.dtype
 

@@ -13,6 +13,7 @@ from captum_cgs._objectives import quantities, scores
 from captum_cgs._objectives.objective import Objective
 from captum_cgs._objectives.output import Output
 from captum_cgs._objectives.scores import ScoreFunction
+from captum_cgs._objectives.versus import rival_classes
 from captum_cgs._objectives.view import View
 
 ObjectiveSetting = str | ScoreFunction | None
@@ -31,10 +32,20 @@ class Choice:
     """What is explained about a batch.
 
     With no setting, `prefer_classes` scores a known classifier by cross-entropy rather than squared error.
+
+    Attributes:
+        versus: For each sample, the class against which another is explained, in place of all the others.
+        start: Earlier outputs. If they are set, evidence is what moved the quantity from there, up or down.
     """
 
     def __init__(
-        self, setting: ObjectiveSetting, target: Any, predictions: Predictions, output: Output, prefer_classes: bool
+        self,
+        setting: ObjectiveSetting,
+        target: Any,
+        predictions: Predictions,
+        output: Output,
+        prefer_classes: bool,
+        versus: list[int] | None = None,
     ) -> None:
         self.setting, self.predictions, self.output = setting, predictions, output
         outputs, shape = predictions.outputs, tuple(predictions.outputs.shape)
@@ -48,6 +59,9 @@ class Choice:
             self.target = output.chosen_classes(target, shape).to(outputs.device)
         else:
             self.target = torch.from_numpy(selected_outputs(target, shape, output.class_axis or -1)).to(outputs.device)
+        self.versus = versus
+        self._rivals = None if versus is None else rival_classes(versus, output, outputs, self.target)
+        self.start: Tensor | None = None
 
     @property
     def precision(self) -> torch.dtype:
@@ -65,9 +79,18 @@ class Choice:
 
     def objective(self, samples: slice, way: Tensor | None) -> Objective:
         """For some of the samples. Where nothing else gives a direction, that is the `way` from the reference."""
+        objective = self._objective(samples, way)
+        if self.start is None or not objective.quantity.is_directed:
+            return objective
+        return Objective(objective.score, quantities.moved_from(objective.quantity, self.start[samples]))
+
+    def _objective(self, samples: slice, way: Tensor | None) -> Objective:
         view = partial(View, self.predictions, samples, self.precision)
         target = None if self.target is None else self.target[samples]
         is_drop = self.setting is None and target is not None
+        if self._rivals is not None:
+            quantity = quantities.log_odds(view(classes=self.output), target, self._rivals[samples])
+            return Objective(quantities.fall_of(quantity), quantity)
         if self.in_log_odds:
             quantity = quantities.log_odds(logits := view(classes=self.output), target)
             if not self.scored_by_class:

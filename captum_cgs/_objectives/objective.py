@@ -23,7 +23,7 @@ class Objective:
         self.name, self.score, self.quantity = score.name, score, quantity
         self.values = quantity.measure(quantity.view.original, torch.zeros_like(quantity.sign), quantity.view.everyone)
         # What the default search sees: the quantity, or every output until a baseline has given them a direction.
-        self.given = self.values[:, None] if quantity.is_directed else quantity.view.original
+        self.given = (quantity.sign * self.values)[:, None] if quantity.is_directed else quantity.view.original
 
     def coordinates(self, outputs: Tensor, samples: Tensor) -> Tensor:
         """(rows, numbers), like `given`."""
@@ -32,7 +32,7 @@ class Objective:
         if not quantity.is_directed:
             return seen
         scores = self.scores(outputs, samples) if quantity.name == "custom" else seen
-        return quantity.measure(seen, scores, samples)[:, None]
+        return (quantity.sign[samples] * quantity.measure(seen, scores, samples))[:, None]
 
     def noise(self) -> Tensor:
         """Like `given`: how large a change rounding or chance can explain."""

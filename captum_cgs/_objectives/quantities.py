@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from captum_cgs._objectives.scores import Score
+from captum_cgs._objectives.scores import Score, Scored, one_goal
 from captum_cgs._objectives.view import View
 
 _MOSTLY_FALLING = -0.5  # outputs that go both ways, as logits do, are told by those that rise
@@ -22,10 +22,14 @@ class Quantity(NamedTuple):
     targets: list[int | None]  # for each sample, the class or the flat output that it measures, if there is just one
     least: float = 0.0  # a change that is worth showing
     is_directed: bool = True  # whether a class, a target or an objective says which way the evidence points
+    is_change: bool = False  # whether it is explained from an earlier value, so that its own sign says nothing
 
 
-def log_odds(view: View, chosen: Tensor | None) -> Quantity:
-    """Of the `chosen` classes, or else of those predicted, as a mean over the decisions that have one."""
+def log_odds(view: View, chosen: Tensor | None, rivals: Tensor | None = None) -> Quantity:
+    """Of the `chosen` classes, or else of those predicted, as a mean over the decisions that have one.
+
+    They are against the `rivals`, or else against all other classes.
+    """
     original = view.original
     if chosen is None:
         chosen = torch.zeros_like(original, dtype=torch.bool).scatter(2, original.argmax(2, keepdim=True), True)
@@ -34,14 +38,15 @@ def log_odds(view: View, chosen: Tensor | None) -> Quantity:
     has_odds = chosen.any(2) & ~chosen.all(2)
     weights = has_odds / has_odds.sum(1, keepdim=True).clamp(min=1).to(original)
     # For the chosen classes and then for the others, what their sum leaves out.
-    left_out = torch.stack([~chosen, chosen], 1) & has_odds[:, None, :, None]
+    no_rivals = chosen if rivals is None else ~rivals
+    left_out = torch.stack([~chosen, no_rivals], 1) & has_odds[:, None, :, None]
 
     def measure(logits: Tensor, _: Tensor, samples: Tensor) -> Tensor:
         own, others = torch.where(left_out[samples], -torch.inf, logits[:, None]).logsumexp(3).unbind(1)
         return ((own - others) * weights[samples]).sum(1)
 
     def noise() -> Tensor:
-        slopes = chosen + original.masked_fill(chosen, -torch.inf).softmax(2).nan_to_num(0)
+        slopes = chosen + original.masked_fill(no_rivals, -torch.inf).softmax(2).nan_to_num(0)
         return ((view.noise * slopes).sum(2) * weights).sum(1)
 
     marked = chosen.flatten(1)
@@ -79,6 +84,26 @@ def weighted_mean(view: View, way: Tensor | None) -> Quantity:
         targets=targets,
         is_directed=False,
     )
+
+
+def moved_from(quantity: Quantity, outputs: Tensor) -> Quantity:
+    """With strips that go the way in which it has moved since these earlier `outputs`."""
+    view, no_scores = quantity.view, torch.zeros_like(quantity.sign)
+    was, now = (
+        quantity.measure(view(each, view.everyone), no_scores, view.everyone) for each in (outputs, view.outputs)
+    )
+    return quantity._replace(sign=torch.where(now < was, -1, 1).to(now), is_change=True)
+
+
+def fall_of(quantity: Quantity) -> Score:
+    """How far a mask lowers it."""
+    view, no_scores = quantity.view, torch.zeros_like(quantity.sign)
+    given = quantity.measure(view.original, no_scores, view.everyone)
+
+    def measure(_: Tensor, seen: Tensor, samples: Tensor) -> Scored:
+        return one_goal(given[samples] - quantity.measure(seen, no_scores[samples], samples))
+
+    return Score("drop", view, measure)
 
 
 def lost_score(score: Score) -> Quantity:

@@ -22,7 +22,7 @@ class Score(NamedTuple):
 
 
 def drop(view: View) -> Score:
-    return Score("drop", view, lambda _, values, samples: _one_goal((view.original[samples] - values).sum(1)))
+    return Score("drop", view, lambda _, values, samples: one_goal((view.original[samples] - values).sum(1)))
 
 
 def squared_error(view: View) -> Score:
@@ -46,7 +46,7 @@ def cross_entropy(view: View, chosen: Tensor | None, *, as_drop: bool) -> Score:
         terms = (own > 0) * (before.expm1() - log_q.expm1()) if as_drop else own * (before - log_q)
         scores, (decisions, classes) = terms.sum((1, 2)), log_q.shape[1:]
         if decisions > 1 or classes > _MOST_RIVALS:
-            return _one_goal(scores)
+            return one_goal(scores)
         # The score is the log of the sum of the exponentials of these margins, which unlike it do not saturate.
         log_q, own = log_q[:, 0], own[:, 0]
         margins, is_explained = log_q - (own * log_q).sum(1, keepdim=True), own >= 0.95
@@ -71,10 +71,10 @@ def custom(view: View, function: ScoreFunction) -> Score:
     unmasked = call(view.outputs, view.everyone)
     if len(broken := unmasked[~unmasked.isfinite()]):
         raise ValueError(f"objective returned {broken[0]} for the unmasked input; expected a finite score.")
-    return Score("custom", view, lambda outputs, _, samples: _one_goal(call(outputs, samples) - unmasked[samples]))
+    return Score("custom", view, lambda outputs, _, samples: one_goal(call(outputs, samples) - unmasked[samples]))
 
 
-def _one_goal(scores: Tensor) -> Scored:
+def one_goal(scores: Tensor) -> Scored:
     goals = scores[:, None]
     return scores, goals, torch.ones_like(goals)
 

@@ -19,6 +19,7 @@ from captum_cgs._inputs.times import Stamps, Times
 from captum_cgs._objectives.output import Output
 from captum_cgs._results import plain_data, table, wording
 from captum_cgs._results.formatting import continued
+from captum_cgs._results.questions import Question
 from captum_cgs._results.reasons import Reason, gathered
 from captum_cgs._results.strip import Strip
 
@@ -68,6 +69,7 @@ class Explanation:
         interplay: How the two strongest strips act together: "both needed", "either enough" or "added". Empty if there
             are fewer, or that is unclear.
         doubts: A sentence, with a remedy, on each check against the model that this answer failed.
+        question: What was asked, if not plainly why: see docs/questions.md. It chooses the words.
     """
 
     mask: Tensors
@@ -106,6 +108,7 @@ class Explanation:
     feature_baselines: tuple[str, ...] = ()
     interplay: str = ""
     doubts: tuple[str, ...] = ()
+    question: Question = Question()
 
     @cached_property
     def layout(self) -> Layout:
@@ -223,7 +226,7 @@ class Explanation:
 
     def describe(self, strip: Strip) -> str:
         """One sentence on a strip of `strips` or `against`: what it held, when, and what that adds."""
-        return wording.describe(self, strip)
+        return self.question.describe(self, strip)
 
     def to_dict(self) -> dict[str, Any]:
         """The sentences, strips and numbers, fit for strict JSON: a number that is not finite is None."""

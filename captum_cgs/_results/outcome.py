@@ -58,14 +58,13 @@ def probability(log_odds: float) -> float:
 def quantity(why: Explanation) -> str:
     """What `value` and the contributions measure."""
     if why.quantity == "log_odds":
-        return (
-            f"the log-odds of {'the classes explained, on average' if why.target is None else _class(why, why.target)}"
-        )
+        classes = "the classes explained, on average" if why.target is None else class_at(why, why.target)
+        return f"the log-odds of {classes}"
     if why.quantity == "custom":
         return "the objective's score, negated"
     if why.target is None:
         return "the mean of the target outputs" if why.objective == "drop" else f"a weighted mean of {_outputs(why)}"
-    return _output(why, why.target) if explained_class(why) is None else f"the logit of {_class(why, why.target)}"
+    return _output(why, why.target) if explained_class(why) is None else f"the logit of {class_at(why, why.target)}"
 
 
 def unit(why: Explanation) -> str:
@@ -80,6 +79,19 @@ def ends(why: Explanation) -> tuple[str, str]:
         return f"{text} ({percent(probability(value))})" if is_one_class(why) else text
 
     return level(why.reference, why.value), level(why.value, why.reference)
+
+
+def before_and_after(why: Explanation) -> tuple[str, str, str, str]:
+    """What is explained, and its figure for the baseline, as given, and without the strips. It suits one number."""
+    values = why.reference, why.value, why.masked_value
+    if why.target is not None and is_one_class(why):
+        subject, figures = class_at(why, why.target), [percent(probability(each)) for each in values]
+    else:
+        others = why.value, why.reference, why.value
+        subject = quantity(why)
+        figures = [number(each, unit(why), beside=other) for each, other in zip(values, others, strict=True)]
+    first, second, third = figures
+    return capitalised(why, subject), first, second, third
 
 
 def capitalised(why: Explanation, text: str) -> str:
@@ -99,12 +111,12 @@ def _of_class(why: Explanation, outputs: Tensor | None, log_odds: float) -> Outc
     given, masked = float(before.flatten()[index]), math.nan if after is None else float(after.flatten()[index])
     if is_one_class(why) and not math.isnan(log_odds):  # over a Background, the mean log-odds are what add up
         masked = probability(log_odds)
-    name, figure = _class(why, index), "" if math.isnan(masked) else percent(masked)
+    name, figure = class_at(why, index), "" if math.isnan(masked) else percent(masked)
     decision, classes = index // before.shape[1], before.shape[1]
     highest, leader = before[decision].max(0)
     if highest <= given:
         return Outcome(f"{capitalised(why, name)} ({percent(given)}){others}", figure)
-    predicted = f"{_class(why, decision * classes + int(leader))} ({percent(float(highest))})"
+    predicted = f"{class_at(why, decision * classes + int(leader))} ({percent(float(highest))})"
     return Outcome(f"The model predicts {predicted}, not {name} ({percent(given)})", figure, name)
 
 
@@ -129,7 +141,7 @@ def _most_moved(why: Explanation, changes: np.ndarray) -> int:
     return int((along if along.max() > 0 else np.abs(changes)).argmax())
 
 
-def _class(why: Explanation, index: int) -> str:
+def class_at(why: Explanation, index: int) -> str:
     """The class at a flat index into (decisions, classes)."""
     assert why.output is not None
     decisions, classes = why.output.logits(why.prediction[None])[0].shape

@@ -32,5 +32,6 @@ def as_dict(why: Explanation) -> dict[str, Any]:
 
 
 def _strip(why: Explanation, strip: Strip) -> dict[str, Any]:
-    words = {"when": phrases.when(why, [strip]), "what": phrases.what(why, [strip]), "sentence": why.describe(strip)}
+    what = why.question.what(why, [strip])
+    words = {"when": phrases.when(why, [strip]), "what": what, "sentence": why.describe(strip)}
     return {name: getattr(strip, name) for name in _STRIP_FIELDS} | words

@@ -53,7 +53,7 @@ def _groups(why: Explanation, strips: tuple[Strip, ...]) -> list[tuple[Strip, ..
     bands = period_bands([strip.period for strip in strips], list(map(why.strength, strips)))
     alike = defaultdict(list)
     for strip, band in zip(strips, bands.tolist(), strict=True):
-        alike[strip.feature, strip.aspect, band].append(strip)
+        alike[strip.feature, strip.aspect, band, why.question.group(strip)].append(strip)
     groups: list[tuple[Strip, ...]] = []
     for group in alike.values():
         # An event that outweighs all its likes together is no mere repeat of them.

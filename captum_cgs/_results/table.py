@@ -32,7 +32,7 @@ def listed_reasons(why: Explanation) -> list[Reason]:
 
 def footnotes(why: Explanation) -> list[str]:
     left_out = len(why.reasons) - len(listed_reasons(why))
-    return ([f"Not listed: {counted(left_out, 'weaker reason')}."] if left_out else []) + wording.notes(why)
+    return ([f"Not listed: {counted(left_out, 'weaker reason')}."] if left_out else []) + why.question.notes(why)
 
 
 def tagged(why: Explanation, reason: Reason, text: object) -> str:
@@ -54,7 +54,7 @@ def _cells(why: Explanation, reason: Reason) -> dict[str, str]:
         "speaks": "against" if reason.is_against else "for" if why.against else "",
         "feature": reason.strip.name,
         "when": phrases.when(why, reason.strips),
-        "what": phrases.what(why, reason.strips),
+        "what": why.question.what(why, reason.strips),
         "adds": signed(reason.contribution, unit(why), wording.largest_share(why)),
         "effect": "" if why.has_contributions or math.isnan(effect) else number(effect),
         "comes back": _comes_back(why, reason),

@@ -26,6 +26,10 @@ _INTERPLAY = {
 
 
 def headline(why: Explanation) -> list[str]:
+    return why.question.headline(why)
+
+
+def why_headline(why: Explanation) -> list[str]:
     """The prediction, its main reasons, and what it is without the strips."""
     if why.stored_summary is not None:
         return [why.stored_summary]
@@ -166,9 +170,14 @@ def _arithmetic(why: Explanation) -> list[str]:
     if not why.feature_totals:
         rest = signed(why.rest, unit(why), largest)
         return [*sentences, f"All that is in no strip adds {rest}."] if abs(why.rest) > largest / 100 else sentences
+    return [*sentences, *totals(why)]
+
+
+def totals(why: Explanation) -> list[str]:
+    largest = largest_share(why)
     ranked = sorted(why.totals.items(), key=lambda each: -abs(each[1]))
     shown = [(name, total) for name, total in ranked[:_MOST_TOTALS] if abs(total) > largest / 100]
     if others := [total for _, total in ranked[len(shown) :]]:
         shown.append((counted(len(others), "other"), sum(others)))
-    totals = ", ".join(f"{name} {signed(total, largest=largest)}" for name, total in shown)
-    return [*sentences, f"Totals, in strips or not: {totals}."]
+    text = ", ".join(f"{name} {signed(total, largest=largest)}" for name, total in shown)
+    return [f"Totals, in strips or not: {text}."] if text else []

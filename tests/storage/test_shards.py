@@ -108,7 +108,7 @@ def test_every_field_comes_back(tmp_path, found, times):
         "doubts": ("The strips carry little of the way.",),
     }
     optional = {field.name for field in dataclasses.fields(Explanation) if field.default is not dataclasses.MISSING}
-    assert optional - filled.keys() == {"sample", "stored_summary"}
+    assert optional - filled.keys() == {"sample", "stored_summary", "question"}  # a data-set run asks only why
     check_round_trip(tmp_path, dataclasses.replace(found[0], mask=planted.truth()[0], **filled))
 
 

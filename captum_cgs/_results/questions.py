@@ -1,0 +1,152 @@
+"""What was asked, with the words that suit it. "Why this prediction?" is the default, and the others differ from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor
+
+from captum_cgs._results import outcome, phrases, wording
+from captum_cgs._results.formatting import number, number_range, percent, signed
+from captum_cgs._results.reasons import mean
+
+if TYPE_CHECKING:
+    from captum_cgs._results.explanation import Explanation
+    from captum_cgs._results.reasons import Reason
+    from captum_cgs._results.strip import Strip
+
+
+@dataclass(frozen=True)
+class Question:
+    """Why this prediction?"""
+
+    def headline(self, why: Explanation) -> list[str]:
+        return wording.why_headline(why)
+
+    def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
+        return phrases.what(why, strips)
+
+    def describe(self, why: Explanation, strip: Strip) -> str:
+        return wording.describe(why, strip)
+
+    def notes(self, why: Explanation) -> list[str]:
+        return wording.notes(why)
+
+    def group(self, strip: Strip) -> Hashable:
+        """Like strips share a row of the table only within a group."""
+        return None
+
+
+@dataclass(frozen=True)
+class Versus(Question):
+    """Why the explanation's `target`, and not the `rival` class? `value` is the log of their ratio."""
+
+    rival: int
+
+    def headline(self, why: Explanation) -> list[str]:
+        own, rival = self._names(why)
+        (own_share, rival_share), masked = self._shares(why, why.prediction), self._shares(why, why.masked_prediction)
+        if why.value < 0:
+            sentences = [f"{outcome.capitalised(why, own)} ({own_share}) trails {rival} ({rival_share})."]
+            sentences += [f"For {own}: {wording.named(why, wording.main_reasons(why))}."] if why.strips else []
+        else:
+            because = f", mainly because of {wording.named(why, wording.main_reasons(why))}" if why.strips else ""
+            sentences = [f"{outcome.capitalised(why, own)} ({own_share}) rather than {rival} ({rival_share}){because}."]
+        if why.strips:
+            sentences.append(
+                f"Without {'that' if len(why.strips) == 1 else 'these strips'}: {masked[0]} against {masked[1]}."
+            )
+        else:
+            sentences.append(f"No strip speaks more for {own} than for {rival}.")
+        if against := wording.main_reasons(why, is_against=True):
+            sentences.append(f"For {rival}: {wording.named(why, against)}.")
+        return sentences
+
+    def describe(self, why: Explanation, strip: Strip) -> str:
+        own, rival = self._names(why)
+        side = rival if strip.contribution < 0 else own
+        return f"{_with_time(why, strip, f'{strip.name} had {self.what(why, [strip])}')}, which speaks for {side}."
+
+    def notes(self, why: Explanation) -> list[str]:
+        own, rival = self._names(why)
+        ends = f"{number(why.reference, beside=why.value)} for the baseline, {number(why.value)} here"
+        sums = [f"The log-odds of {own} against {rival}, which these add to: {ends}.", *wording.totals(why)]
+        return [*(sums if math.isfinite(why.reference) else []), *wording.baseline_note(why)]
+
+    def _names(self, why: Explanation) -> tuple[str, str]:
+        assert why.target is not None
+        return outcome.class_at(why, why.target), outcome.class_at(why, self.rival)
+
+    def _shares(self, why: Explanation, outputs: Tensor) -> tuple[str, str]:
+        probabilities = why.probabilities(outputs)
+        assert probabilities is not None
+        return percent(float(probabilities[0, why.target])), percent(float(probabilities[0, self.rival]))
+
+
+@dataclass(frozen=True)
+class Change(Question):
+    """Why did the output move? The explanation's `baselines` are the inputs before, and its `inputs` those after."""
+
+    def headline(self, why: Explanation) -> list[str]:
+        subject, was, now, undone = outcome.before_and_after(why)
+        if not why.reasons:
+            is_same = np.array_equal(np.concatenate(why.series), np.concatenate(why.baseline_series), equal_nan=True)
+            cause = "The inputs are the same." if is_same else "No difference between the inputs stands out."
+            return [f"{subject} was {was}, and is {now}.", cause]
+        sentences = [f"{subject} was {was}, and is {now}."]
+        if why.strips:
+            sentences.append(f"The main cause: {self._named(why, wording.main_reasons(why))}.")
+            sentences.append(
+                f"With {'that as it was' if len(why.strips) == 1 else 'all strips as they were'}: {undone}."
+            )
+        if against := wording.main_reasons(why, is_against=True):
+            sentences.append(f"Pushing the other way: {self._named(why, against)}.")
+        return sentences
+
+    def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
+        if strips[0].aspect not in ("values", "level"):
+            return f"differs by {phrases.what(why, strips)}"
+        now, was = held(why, strips)
+        return f"was {was}, is {now}"
+
+    def describe(self, why: Explanation, strip: Strip) -> str:
+        sentence = _with_time(why, strip, f"{strip.name} {self.what(why, [strip])}")
+        amount = signed(strip.contribution, outcome.unit(why), wording.largest_share(why))
+        return f"{sentence}, which moves {outcome.quantity(why)} by {amount}." if amount else f"{sentence}."
+
+    def notes(self, why: Explanation) -> list[str]:
+        if not why.reasons:
+            return []
+        was, now = outcome.ends(why)
+        sums = f"{outcome.capitalised(why, outcome.quantity(why))}, which these add to, was {was} and is {now}."
+        return [sums, *wording.totals(why)]
+
+    def _named(self, why: Explanation, reasons: list[Reason]) -> str:
+        return "; ".join(f"{placed(why, each.strips)} {self.what(why, each.strips)}" for each in reasons)
+
+
+def placed(why: Explanation, strips: Sequence[Strip]) -> str:
+    """Such as "lactate at steps 3-9"."""
+    span = phrases.at(why, strips[0]) if len(strips) == 1 else f"({phrases.when(why, strips)})"
+    return f"{strips[0].name} {span}".strip()
+
+
+def held(why: Explanation, strips: Sequence[Strip]) -> tuple[str, str]:
+    """What the strips hold, and what the baseline does: their means, or their ranges where means would hide it."""
+    feature, unit = strips[0].feature, why.unit_of(strips[0].feature)
+    given, other = (
+        np.concatenate([rows[feature][each.start : each.stop] for each in strips])
+        for rows in (why.series, why.baseline_series)
+    )
+    if abs(mean(given - other)) < mean(np.abs(given - other)) / 2:
+        first, second = (number_range(np.nanmin(each), np.nanmax(each), unit) for each in (given, other))
+        return first, second
+    return number(mean(given), unit, beside=mean(other)), number(mean(other), unit, beside=mean(given))
+
+
+def _with_time(why: Explanation, strip: Strip, text: str) -> str:
+    return ", ".join(filter(None, [text, phrases.at(why, strip)]))
