@@ -78,7 +78,7 @@ def _read(
             parts = {"headline": " ".join(wording.headline(why)), "doubts": findings, "rows": [], "notes": []}
         samples.append(parts | {"row": row, "number": summary.samples[row], "label": summary.labels[row]})
         for doubt in why.doubts:
-            doubts[tuple(re.findall(r"[^\W\d]+", doubt)[:3])].append((row, doubt))  # figures and names come later
+            doubts[re.sub(r"-?\d", "", doubt)].append((row, doubt))  # those of a kind differ in their figures
     return samples, sorted(doubts.values(), key=len, reverse=True)
 
 

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 
 _MOST_NAMED, _MOST_TOTALS = 3, 6
 _MAIN = 0.25  # of the strongest reason
+_SAME_PERIOD = 0.1  # the relative difference up to which one figure stands for two periods
 _SMALL_CHANGE, _SMALL_LOG_ODDS = 0.05, 1.0
-_INTERPLAY = {
-    "both needed": "Both{} are needed.",
-    "either enough": "Either{} is enough.",
-    "added": "The effects{} add up.",
+_INTERPLAY = {  # where two reasons are named, and where more are
+    "both needed": ("Both are needed.", "Both of the first two are needed."),
+    "either enough": ("Either is enough.", "Either of the first two is enough."),
+    "added": ("They add up.", "The first two add up."),
 }
 
 
@@ -55,7 +56,7 @@ def main_reasons(why: Explanation, *, is_against: bool = False) -> list[Reason]:
     """The few on one side that are not far weaker than the strongest of all."""
     side = [reason for reason in why.reasons if reason.is_against == is_against]
     least = _MAIN * max((reason.strength for reason in why.reasons), default=0)
-    fewest = 0 if is_against else 2 if _interplay(why) else 1
+    fewest = 0 if is_against else 2 if _tells_interplay(why) else 1
     return [reason for place, reason in enumerate(side[:_MOST_NAMED]) if place < fewest or reason.strength >= least]
 
 
@@ -63,7 +64,13 @@ def named(why: Explanation, reasons: list[Reason]) -> str:
     """The first with its time, and the others with theirs only where they would read alike."""
     gists = [phrases.reason(why, reason, timed=False) for reason in reasons]
     is_timed = [place == 0 or gists.count(gist) > 1 for place, gist in enumerate(gists)]
-    return listed([phrases.reason(why, each, timed=timed) for each, timed in zip(reasons, is_timed, strict=True)])
+    texts = [phrases.reason(why, each, timed=timed) for each, timed in zip(reasons, is_timed, strict=True)]
+    for place in reversed(range(1, len(reasons))):  # one rhythm in several features is said once
+        earlier, later = reasons[place - 1].strip, reasons[place].strip
+        is_shared = earlier.aspect == later.aspect == "rhythm" and earlier.feature != later.feature
+        if is_shared and texts[place - 1] == gists[place - 1] and abs(earlier.period / later.period - 1) < _SAME_PERIOD:
+            texts[place - 1] += " and " + texts.pop(place).partition(" in ")[2]
+    return ", and ".join(texts) if 1 < len(texts) < len(reasons) else listed(texts)
 
 
 def describe(why: Explanation, strip: Strip) -> str:
@@ -127,8 +134,8 @@ def _because(why: Explanation, told: Outcome) -> list[str]:
         sentences = [
             f"{told.statement}, {'partly' if _are_minor(why, main) else 'mainly'} because of {named(why, main)}."
         ]
-    if interplay := _interplay(why):
-        sentences.append(interplay.format("" if len(main) == 2 else " of the first two"))
+    if _tells_interplay(why):
+        sentences.append(_INTERPLAY[why.interplay][len(main) > 2])
     if told.masked:
         sentences.append(f"Without {these}{f', {told.passed_over} gets' if told.passed_over else ':'} {told.masked}.")
     return sentences
@@ -141,10 +148,10 @@ def _are_minor(why: Explanation, main: list[Reason]) -> bool:
     return abs(carried) < sum(abs(share) for share in shares if share * carried > 0) / 2
 
 
-def _interplay(why: Explanation) -> str:
+def _tells_interplay(why: Explanation) -> bool:
     """It is about the two strongest strips, so it is told only where each leads a reason."""
     leading = [reason.strip for reason in why.reasons[:2] if not reason.is_against]
-    return _INTERPLAY[why.interplay] if why.interplay and set(leading) == set(why.strips[:2]) else ""
+    return bool(why.interplay) and set(leading) == set(why.strips[:2])
 
 
 def _without_strips(why: Explanation, told: Outcome) -> list[str]:
@@ -177,7 +184,7 @@ def totals(why: Explanation) -> list[str]:
     largest = largest_share(why)
     ranked = sorted(why.totals.items(), key=lambda each: -abs(each[1]))
     shown = [(name, total) for name, total in ranked[:_MOST_TOTALS] if abs(total) > largest / 100]
-    if others := [total for _, total in ranked[len(shown) :]]:
+    if abs(sum(others := [total for _, total in ranked[len(shown) :]])) > largest / 100 or not shown:
         shown.append((counted(len(others), "other"), sum(others)))
     text = ", ".join(f"{name} {signed(total, largest=largest)}" for name, total in shown)
     return [f"Totals, in strips or not: {text}."] if text else []

@@ -91,6 +91,17 @@ def test_a_level_is_high_or_low_only_against_a_baseline_amid_the_data():
     assert "and the level of accelerometer y." in why.summary
 
 
+def test_one_rhythm_in_two_features_is_said_once():
+    why = handmade.runner()
+    rhythm, level = why.strips[:2]
+    again = replace(rhythm, feature=2, name="pulse", period=9.3, contribution=4.0)
+    assert (
+        "a rhythm of 1.1 Hz in gyroscope z and pulse, and a low level of"
+        in replace(why, strips=(rhythm, again, level)).summary
+    )
+    assert "and a rhythm of 0.5 Hz in pulse." in replace(why, strips=(rhythm, replace(again, period=20.0))).summary
+
+
 def test_rhythms_of_other_periods_are_other_rows():
     why = handmade.runner(against=())
     bursts = [
@@ -103,7 +114,7 @@ def test_rhythms_of_other_periods_are_other_rows():
 
 @pytest.mark.parametrize(
     ("interplay", "sentence"),
-    [("both needed", "Both are needed."), ("either enough", "Either is enough."), ("added", "The effects add up.")],
+    [("both needed", "Both are needed."), ("either enough", "Either is enough."), ("added", "They add up.")],
 )
 def test_the_sentence_says_how_the_reasons_act_together(interplay, sentence):
     assert f"high Age. {sentence} Without" in handmade.patient(interplay=interplay).summary
