@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from captum_cgs._inputs.labels import class_name
@@ -49,6 +50,17 @@ def explained_class(why: Explanation) -> int | None:
 def is_one_class(why: Explanation) -> bool:
     """Whether `value` is the log-odds of one class, and so stands for a probability."""
     return why.quantity == "log_odds" and why.target is not None
+
+
+def log_odds(why: Explanation) -> tuple[float, float]:
+    """Of the one class that is explained, for the sample and for the baseline. NaN if there is none."""
+    if is_one_class(why):
+        return why.value, why.reference
+    if (index := explained_class(why)) is None or why.reference_prediction is None:
+        return math.nan, math.nan
+    logits = torch.stack([why.prediction.flatten(), why.reference_prediction.flatten()]).double()
+    value, reference = (logits[:, index] - logits[:, torch.arange(logits.shape[1]) != index].logsumexp(1)).tolist()
+    return value, reference
 
 
 def probability(log_odds: float) -> float:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from captum_cgs._results.formatting import in_time, number, number_range, roughly, seconds_per_step, stamps
-from captum_cgs._results.reasons import Reason, has_usual_baseline, mean, rise, stretch
+from captum_cgs._results.reasons import Reason, has_usual_baseline, mean, rise, stretch, told_aspect
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
@@ -43,6 +43,8 @@ def gist(kind: str, name: str, period: float, seconds: float, is_forecast: bool)
 def reason(why: Explanation, reason: Reason, *, timed: bool = True) -> str:
     """Its gist, and if `timed`, its time unless it lasts for most of the series."""
     strip = reason.strip
+    if reason.kind == "values" and len(why.series[strip.feature]) == 1:
+        return strip.name
     text = gist(reason.kind, strip.name, strip.period, period_in_seconds(why, strip), why.forecast_feature is not None)
     if not timed or sum(each.length for each in reason.strips) > len(why.series[strip.feature]) / 2:
         return text
@@ -89,7 +91,7 @@ def what(why: Explanation, strips: Sequence[Strip]) -> str:
     baseline = np.concatenate([why.baseline_series[strip.feature][each.start : each.stop] for each in strips])
     own, usual = mean(given), mean(baseline if strip.part is None else given - part)
     held, known = number(own, unit, beside=usual, scale=spread), given[np.isfinite(given)]
-    if strip.aspect == "level":
+    if told_aspect(why, strip) == "level":
         held = f"a level of {held}"
     elif abs(mean(part)) < mean(np.abs(part)) / 2:  # a mean would hide a swing to both sides
         held = number_range(known.min(), known.max(), unit)

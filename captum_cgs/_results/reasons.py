@@ -90,28 +90,39 @@ def _is_centred(why: Explanation) -> bool:
 
 def _kind(why: Explanation, strip: Strip, is_centred: bool) -> str:
     """The aspect, or more exactly "high", "low", "swing", "missing", "high level", "low level", "rise" or "fall"."""
-    given, part = stretch(why, strip)
-    if strip.aspect == "trend":
+    aspect, (given, part) = told_aspect(why, strip), stretch(why, strip)
+    if aspect == "trend":
         return "rise" if rise(part) > 0 else "fall"
-    if strip.aspect not in ("values", "level"):
-        return strip.aspect
+    if aspect not in ("values", "level"):
+        return aspect
     if np.isnan(given).all():
         return "missing"
     change = mean(part)
-    if strip.aspect == "values" and abs(change) < mean(np.abs(part)) / 2:
+    if aspect == "values" and abs(change) < mean(np.abs(part)) / 2:
         return "swing"
     # A pulse of 50 is above a baseline of zero, but is not high.
     stands_out = change * (mean(given) - mean(why.series[strip.feature])) > 0
     if not (abs(change) > 0 and (stands_out or is_centred or has_usual_baseline(why, strip))):
-        return strip.aspect
+        return aspect
     direction = "high" if change > 0 else "low"
-    return direction if strip.aspect == "values" else f"{direction} level"
+    return direction if aspect == "values" else f"{direction} level"
+
+
+def told_aspect(why: Explanation, strip: Strip) -> str:
+    """The level of something that never moves, such as an age, is simply its value."""
+    given = why.series[strip.feature]
+    return "values" if strip.aspect == "level" and (given == given[0]).all() else strip.aspect
+
+
+def baseline_of(why: Explanation, feature: int) -> str:
+    """As in `feature_baselines`, or else `baseline`. A static value has no median but zero."""
+    name = why.feature_baselines[feature] if why.feature_baselines else why.baseline
+    return "zero" if name == "median" and why.layout.steps[feature] == 1 else name
 
 
 def has_usual_baseline(why: Explanation, strip: Strip) -> bool:
     """Whether the feature's baseline is what is usual for it, in this sample or in others."""
-    name = why.feature_baselines[strip.feature] if why.feature_baselines else why.baseline
-    return name in ("background", "median", "running median", "usual cycle")
+    return baseline_of(why, strip.feature) not in ("zero", "given", "low level", "high level")
 
 
 def stretch(why: Explanation, strip: Strip) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -38,11 +38,11 @@ def recorded(row: int, why: Explanation, *, is_against: bool) -> Records:
 
 def pooled(reasons: Records, samples: int, names: Sequence[str], is_forecast: bool) -> list[Reliance]:
     """The strongest first."""
-    topics = _topics(reasons, "kind")
+    topics = _topics(reasons)
     groups = np.split(reasons[np.argsort(topics)], np.bincount(topics).cumsum())[:-1]
     found, whole = [], reasons["strength"].sum() or 1
     for group in groups:
-        middle = group[np.argsort(group["period"])[len(group) // 2]]
+        middle = group[np.lexsort((group["kind"], group["period"]))[len(group) // 2]]  # of the commoner kind
         feature, period = int(middle["feature"]), float(middle["period"])
         text = phrases.gist(middle["kind"].decode(), names[feature], period, float(middle["seconds"]), is_forecast)
         share, weight = len(set(group["row"])) / samples, float(group["strength"].sum() / whole)
@@ -52,17 +52,20 @@ def pooled(reasons: Records, samples: int, names: Sequence[str], is_forecast: bo
 
 def likeness(reasons: Records, samples: int) -> NDArray[np.float64]:
     """For each row, how like the others' its reasons are: half in their features, half in aspects and periods too."""
-    by_feature, by_aspect = reasons["feature"], _topics(reasons, "aspect")
-    return (_cosines(reasons, by_feature, samples) + _cosines(reasons, by_aspect, samples)) / 2
+    by_feature, by_topic = reasons["feature"], _topics(reasons)
+    return (_cosines(reasons, by_feature, samples) + _cosines(reasons, by_topic, samples)) / 2
 
 
-def _topics(reasons: Records, field: str) -> NDArray[np.int64]:
-    """A number for each reason, shared by those of one feature, one value of `field` and like periods."""
+def _topics(reasons: Records) -> NDArray[np.int64]:
+    """A number for each reason, shared by those of one feature, one kind and like periods."""
+    kinds, kind_of_reason = np.unique(reasons["kind"], return_inverse=True)
+    # High values and a high level are one finding.
+    _, merged = np.unique([kind.removesuffix(b" level") for kind in kinds], return_inverse=True)
     bands = np.zeros(len(reasons), np.int64)
     for feature in np.unique(reasons["feature"][np.isfinite(reasons["period"])]):
         own = reasons["feature"] == feature
         bands[own] = period_bands(reasons["period"][own], reasons["strength"][own])
-    keys = np.column_stack([reasons["feature"], np.unique(reasons[field], return_inverse=True)[1], bands])
+    keys = np.column_stack([reasons["feature"], merged[kind_of_reason], bands])
     return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 

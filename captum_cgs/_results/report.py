@@ -115,8 +115,8 @@ def _mistakes(summary: Summary, is_wrong: Rows) -> list[dict[str, Any]]:
 
 
 def _typical_rows(summary: Summary, likeness: NDArray[np.float64], is_right: Rows) -> list[int]:
-    """The most typical sample of each large class."""
-    order = [int(row) for row in np.argsort(-np.nan_to_num(likeness), kind="stable") if is_right[row]]
+    """The most typical sample of each large class, without a doubt if there is one."""
+    order = [int(row) for row in np.lexsort((-np.nan_to_num(likeness), summary.has_doubts)) if is_right[row]]
     firsts = [next((row for row in order if summary.labels[row] == c), None) for c in summary.largest_classes(_TYPICAL)]
     return [row for row in firsts if row is not None] or order[:2]
 
@@ -163,7 +163,8 @@ def _leading(reliances: list[Reliance]) -> list[Reliance]:
 
 
 def _weight_of(wanted: Reliance, reliances: list[Reliance]) -> float:
-    alike = (each for each in reliances if (each.name, each.aspect) == (wanted.name, wanted.aspect))
+    aspects = ("values", "level") if wanted.aspect in ("values", "level") else (wanted.aspect,)  # as they are pooled
+    alike = (each for each in reliances if each.name == wanted.name and each.aspect in aspects)
     return sum(each.weight for each in alike if not are_unlike(each.period, wanted.period))
 
 

@@ -8,17 +8,24 @@ from typing import TYPE_CHECKING
 
 from captum_cgs._results import phrases
 from captum_cgs._results.formatting import counted, listed, number, percent, signed
-from captum_cgs._results.outcome import Outcome, capitalised, ends, is_one_class, outcome, probability, quantity, unit
+from captum_cgs._results.outcome import Outcome, capitalised, ends, log_odds, outcome, probability, quantity, unit
+from captum_cgs._results.reasons import Reason, baseline_of, told_aspect
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
-    from captum_cgs._results.reasons import Reason
     from captum_cgs._results.strip import Strip
 
 _MOST_NAMED, _MOST_TOTALS = 3, 6
 _MAIN = 0.25  # of the strongest reason
 _SAME_PERIOD = 0.1  # the relative difference up to which one figure stands for two periods
-_SMALL_CHANGE, _SMALL_LOG_ODDS = 0.05, 1.0
+_SMALL_CHANGE = 0.05  # of an output
+_SMALL_LOG_ODDS, _SMALL_STEP = 1.0, 0.1  # a change in a class's log-odds, and in its probability
+_EDITS = {
+    "zero": "zero",
+    "low level": "a low level",
+    "high level": "a high level",
+    "other features": "a fit to the other features",
+}
 _INTERPLAY = {  # where two reasons are named, and where more are
     "both needed": ("Both are needed.", "Both of the first two are needed."),
     "either enough": ("Either is enough.", "Either of the first two is enough."),
@@ -34,15 +41,13 @@ def why_headline(why: Explanation) -> list[str]:
     """The prediction, its main reasons, and what it is without the strips."""
     if why.stored_summary is not None:
         return [why.stored_summary]
-    told = outcome(why)
-    if _is_like_the_baseline(why):
-        baseline = percent(probability(why.reference))
-        sentences = [f"Nothing sets this sample apart: {told.statement}, and the baseline gets {baseline}."]
-        if not any(reason.strength >= _SMALL_LOG_ODDS for reason in why.reasons):
-            return sentences
-        sentences += [f"Pushing for it: {named(why, main_reasons(why))}."] if why.strips else []
-    else:
-        sentences = _because(why, told) if why.strips else _without_strips(why, told)
+    told, (value, reference) = outcome(why), log_odds(why)
+    is_near = (
+        abs(value - reference) < _SMALL_LOG_ODDS and abs(probability(value) - probability(reference)) < _SMALL_STEP
+    )
+    if value > 0 and reference > 0 and (is_near or value < reference):
+        return _in_the_baselines_class(why, told, percent(probability(reference)), is_near)
+    sentences = _because(why, told) if why.strips else _without_strips(why, told)
     if against := main_reasons(why, is_against=True):
         sentences.append(f"Pushing the other way: {named(why, against)}.")
     return sentences
@@ -61,20 +66,22 @@ def main_reasons(why: Explanation, *, is_against: bool = False) -> list[Reason]:
 
 
 def named(why: Explanation, reasons: list[Reason]) -> str:
-    """The first with its time, and the others with theirs only where they would read alike."""
+    """The first with its time, and the others with theirs only where they might be mistaken for each other."""
     gists = [phrases.reason(why, reason, timed=False) for reason in reasons]
-    is_timed = [place == 0 or gists.count(gist) > 1 for place, gist in enumerate(gists)]
+    subjects = [(reason.strip.feature, reason.strip.aspect == "rhythm") for reason in reasons]
+    is_timed = [place == 0 or subjects.count(subject) > 1 for place, subject in enumerate(subjects)]
     texts = [phrases.reason(why, each, timed=timed) for each, timed in zip(reasons, is_timed, strict=True)]
-    for place in reversed(range(1, len(reasons))):  # one rhythm in several features is said once
-        earlier, later = reasons[place - 1].strip, reasons[place].strip
-        is_shared = earlier.aspect == later.aspect == "rhythm" and earlier.feature != later.feature
-        if is_shared and texts[place - 1] == gists[place - 1] and abs(earlier.period / later.period - 1) < _SAME_PERIOD:
-            texts[place - 1] += " and " + texts.pop(place).partition(" in ")[2]
-    return ", and ".join(texts) if 1 < len(texts) < len(reasons) else listed(texts)
+    groups: list[list[str]] = []  # one rhythm in several features is said once
+    for place, text in enumerate(texts):
+        if place and texts[place - 1] == gists[place - 1] and _share_a_rhythm(*reasons[place - 1 : place + 1]):
+            groups[-1].append(text.partition(" in ")[2])
+        else:
+            groups.append([text])
+    return ", and ".join(map(listed, groups)) if len(groups) < len(texts) else listed(texts)
 
 
 def describe(why: Explanation, strip: Strip) -> str:
-    sentence = f"{strip.name} {'was' if strip.aspect == 'values' else 'had'} {phrases.what(why, [strip])}"
+    sentence = f"{strip.name} {'was' if told_aspect(why, strip) == 'values' else 'had'} {phrases.what(why, [strip])}"
     if span := phrases.at(why, strip):
         sentence += f", {span}"
     if math.isnan(strip.contribution):
@@ -96,14 +103,16 @@ def baseline_note(why: Explanation) -> list[str]:
         return [f"The baseline is {counted(len(why.draws), 'background sample')}."]
     if why.baseline == "given":
         return ["The baseline is the one given."]
-    if len(everywhere := set(why.feature_baselines) or {why.baseline}) == 1:
-        edit = everywhere.pop()
-        return [f"The baseline is {edit if edit == 'zero' else f'{_edit(edit)} of each feature'}."]
     edits = defaultdict(list)
-    for feature in dict.fromkeys(reason.strip.feature for reason in why.reasons if why.feature_baselines):
-        edits[why.feature_baselines[feature]].append(why.feature_names[feature])
-    some = [f"{_edit(edit)} for {listed(names, _MOST_NAMED)}" for edit, names in edits.items()]
-    return [f"The baseline is {'; '.join(some) or 'an edit of each feature'}."]
+    for feature in dict.fromkeys(reason.strip.feature for reason in why.reasons) or range(len(why.feature_names)):
+        edit = baseline_of(why, feature)
+        edits[_EDITS.get(edit, f"the {edit}")].append(why.feature_names[feature])
+    if len(edits) == 1 and len(set(why.feature_baselines)) <= 1:
+        (edit,) = edits
+        return [f"The baseline is {edit}{' of each feature' if edit.startswith('the') else ''}."]
+    return [
+        f"The baseline is {'; '.join(f'{edit} for {listed(names, _MOST_NAMED)}' for edit, names in edits.items())}."
+    ]
 
 
 def largest_share(why: Explanation) -> float:
@@ -112,14 +121,24 @@ def largest_share(why: Explanation) -> float:
     return max((abs(share) for share in shares if math.isfinite(share)), default=0)
 
 
-def _is_like_the_baseline(why: Explanation) -> bool:
-    """Whether the baseline gets the predicted class too, and about as surely."""
-    is_same_class = is_one_class(why) and why.value > 0 and why.reference > 0
-    return is_same_class and abs(why.value - why.reference) < _SMALL_LOG_ODDS
+def _share_a_rhythm(reason: Reason, other: Reason) -> bool:
+    one, two = reason.strip, other.strip
+    are_rhythms = one.aspect == two.aspect == "rhythm" and one.feature != two.feature
+    return are_rhythms and math.isclose(one.period, two.period, rel_tol=_SAME_PERIOD)
 
 
-def _edit(edit: str) -> str:
-    return edit if edit == "zero" else f"{'a' if edit.endswith('level') else 'the'} {edit}"
+def _in_the_baselines_class(why: Explanation, told: Outcome, baseline: str, is_near: bool) -> list[str]:
+    """The baseline gets the predicted class too, at least about as surely. So the strips for it are not the story."""
+    against = main_reasons(why, is_against=True)
+    if not is_near:
+        cause = f", because of {named(why, against)}" if against else ""
+        sentences = [f"{told.statement}, but less surely than the baseline ({baseline}){cause}."]
+    else:
+        sentences = [f"Nothing sets this sample apart: {told.statement}, and the baseline gets {baseline}."]
+        if not any(reason.strength >= _SMALL_LOG_ODDS for reason in why.reasons):
+            return sentences
+        sentences += [f"Pushing against it: {named(why, against)}."] if against else []
+    return sentences + ([f"Pushing for it: {named(why, main_reasons(why))}."] if why.strips else [])
 
 
 def _because(why: Explanation, told: Outcome) -> list[str]:

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from captum_cgs._results import table
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.formatting import number_range
-from captum_cgs._results.reasons import Reason, mean, stretch
+from captum_cgs._results.reasons import Reason, mean, stretch, told_aspect
 from captum_cgs.plots import _choices
 from captum_cgs.plots._canvas import as_written, label_rows, legend_below, two_lines
 from captum_cgs.plots._choices import AGAINST, FAINT, INK, RULE, SALIENT, SERIES, Series, Shade
@@ -93,7 +93,7 @@ def _draw_strips(ax: Axes, axis: TimeAxis, why: Explanation, features: list[int]
     shown = [reason for reason in table.listed_reasons(why) if reason.strip.feature in features]
     for reason in sorted(shown, key=lambda reason: axis.span(reason.strip)):
         (left, right), lane = axis.span(reason.strip), features.index(reason.strip.feature)
-        aspect = "" if reason.strip.aspect == "values" else f" {reason.strip.aspect}"
+        aspect = "" if told_aspect(why, reason.strip) == "values" else f" {reason.strip.aspect}"
         # A tag that names an aspect is long, so it takes in those that it would cover.
         covering = (at for at, texts in tags.items() if at[1] == lane and left - at[0] < _room(texts) * width)
         tags[next(covering, (left, lane))].append(table.tagged(why, reason, f"{reason.number}{aspect}"))

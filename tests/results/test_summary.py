@@ -104,6 +104,13 @@ def test_it_says_which_aspects_and_periods_the_model_relies_on():
     assert "gyroscope z      55%    100%        a rhythm of 1 Hz in gyroscope z, a rhythm of 0.25 Hz" in str(summary)
 
 
+def test_low_values_and_a_low_level_are_one_finding():
+    why = handmade.runner(against=())
+    level = why.strips[1]
+    found = [replace(why, strips=(strip,)) for strip in (level, replace(level, aspect="values"), level)]
+    assert [(each.text, each.share) for each in Summary(found).reliances()] == [("a low level of accelerometer y", 1)]
+
+
 def test_totals_rank_a_feature_that_has_no_strip():
     first = Summary([handmade.patient(feature_totals=(-6.0, 1.0, 3.0))]).feature_ranking()[0]
     assert (first.name, first.contribution, first.weight, first.share) == ("Pulse", 6, 0.6, 0)

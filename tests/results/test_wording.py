@@ -140,6 +140,24 @@ def test_a_sample_like_the_baseline_is_not_given_reasons():
     assert handmade.patient(reference=-0.1, value=0.2).summary.startswith("died")
 
 
+def test_a_logit_of_the_baselines_class_is_told_likewise():
+    why = handmade.runner(quantity="output", reference_prediction=torch.tensor([-3.0, 2.5]))
+    assert why.summary.startswith("Nothing sets this sample apart: Running (99.8%), and the baseline gets 99.6%.")
+
+
+def test_a_sample_that_is_less_sure_than_the_baseline_is_told_by_what_speaks_against():
+    why = handmade.patient(reference=3.0)
+    why = replace(why, against=(replace(why.against[0], contribution=-5.5),))
+    assert why.summary.startswith("died (73%), but less surely than the baseline (95%), because of low Pulse from")
+
+
+def test_a_static_value_has_no_level_and_no_median():
+    why = handmade.explanation(torch.tensor([[85.0]]), [], names=["age"], baseline="median")
+    why = replace(why, strips=(Strip(0, "age", 0, 1, 1.0, 8.5, aspect="level"),))
+    assert why.describe(why.strips[0]) == "age was 85, against 0, which adds 8.5 to the output."
+    assert str(why).endswith("The baseline is zero.")
+
+
 def test_one_masking_has_one_figure():
     """The mean of the draws' probabilities is 15%, and their mean log-odds stand for 2.8%."""
     outputs = {"prediction": torch.tensor([0.731]), "masked_prediction": torch.tensor([0.15])}
@@ -233,6 +251,7 @@ def test_rounding_errors_are_not_printed():
     ("edits", "note"),
     [
         (("median",) * 3, "the median of each feature"),
+        (("other features",) * 3, "a fit to the other features"),
         (("zero", "zero", "usual cycle"), "zero for gyroscope z and accelerometer y; the usual cycle for pulse"),
     ],
 )
