@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import lightning as L
+import numpy as np
 import torch
 import ts_files
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -17,14 +18,18 @@ from captum_cgs.callbacks import CGSMaskCallback
 
 parser = argparse.ArgumentParser(description=__doc__)
 ts_files.add_options(parser)
+parser.add_argument("--hertz", type=float, help="steps in a second; BasicMotions has 10")
 parser.add_argument("--epochs", type=int, default=20)
 parser.add_argument("--samples", type=int, default=40, help="the most test samples to explain")
 parser.add_argument("--out", type=Path, default=Path("out/demo"))
 options = parser.parse_args()
 if min(options.epochs, options.samples) < 1:
     parser.error("--epochs and --samples must be at least 1")
+if options.hertz is not None and not 0 < options.hertz <= 1e9:
+    parser.error("--hertz must be above 0, and at most 1e9")
 data = ts_files.from_options(parser, options)
 names = {"feature_names": data.feature_names, "class_names": data.class_names}
+hertz = options.hertz or (10 if data.feature_names == ts_files.WATCH_SIGNALS else None)
 
 L.seed_everything(0, verbose=False)
 order = torch.randperm(len(data.test)).tolist()  # files are often sorted by class
@@ -35,10 +40,12 @@ trainer.fit(model, DataLoader(data.train, 16, shuffle=True), DataLoader(Subset(d
 measure = "val_accuracy" if data.class_names else "val_loss"
 print(f"Trained on {len(data.train)} samples; {measure} is {trainer.callback_metrics[measure]:.2f}.")
 
-# The data are standardised, so the default baseline of zero is each feature's training mean.
 chosen = order[: options.samples]
 inputs, labels, known = data.test[chosen]
-explanations = CGSMaskAttribution(model, time_dim=-1).explain(inputs, maskable=known, show_progress=True, **names)
+times = (np.arange(inputs.shape[-1]) * 1e9 / hertz).astype("timedelta64[ns]") if hertz else None
+# The data are standardised, so a baseline of zero is each feature's training mean.
+cgs = CGSMaskAttribution(model, time_dim=-1)
+explanations = cgs.explain(inputs, baselines=0.0, maskable=known, times=times, show_progress=True, **names)
 explanations = [replace(why, sample=index) for why, index in zip(explanations, chosen, strict=True)]
 summary = Summary(explanations, labels if data.class_names else None)
 for why, label in zip(explanations[:2], summary.labels, strict=False):

@@ -29,7 +29,7 @@ method = CGSMaskAttribution(model, time_dim=-1)
 after = method.attribute(inputs, baselines=0.0, target=labels)
 
 print(f"FeatureAblation scores {before.count_nonzero()} cells; CGSMaskAttribution marks {after.count_nonzero()}.")
-(why,) = method.explain(inputs, target=labels, feature_names=data.feature_names, class_names=data.class_names)
+(why,) = method.explain(inputs, 0.0, labels, feature_names=data.feature_names, class_names=data.class_names)
 out.parent.mkdir(parents=True, exist_ok=True)
 plot_comparison(why, {"FeatureAblation": before}).savefig(out, dpi=100)
 print(f"{why}\nBoth pictures are in {out}")

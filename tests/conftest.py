@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["NUMBA_NUM_THREADS"] = "1"  # or aeon gives torch a thread for each core, and they wait for the busy ones
 
 
 @pytest.fixture

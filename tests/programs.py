@@ -9,14 +9,14 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
-    "demo": r"because of .*accelerometer.*report.html.*tensorboard --logdir",
+    "demo": r"\nRunning \([^\n]*level of acc[^\n]*rhythm of 1\.\d Hz in gyroscope z.*report.html.*tensorboard --logdir",
     "patient_risk": r"dies \(9\d%\), mainly because of high Lactate.*low Pressure.* [89]\.\d+ mmol/L.*Age .* 88 years",
     "high_forecast": r"forecast of load .*high temperature from 2025-07-14 12:00 to 18:00.* 3\d\.?\d? °C",
     "sensor_anomaly": r"high bearing from 2025-05-06 09:3[456] to 09:4[1-4].* 6\d\.?\d? °C",
-    "leak": r"clean: .* holds \d?\d% .*leaky: validation accuracy (9\d|100)%.* holds ([789]\d|100)% ",
-    "swap": r"FeatureAblation scores .* marks",
+    "leak": r"clean: .* holds 1?\d% .*No alarm.*leaky: [^\n]* (9\d|100)%; [^\n]* holds ([4-9]\d|100)% .*Check status",
+    "swap": r"FeatureAblation scores .* marks .*Badminton \([^)]*\), mainly because of",
     "dataset": r"40 samples.*Class Walking depends",
-    "minirocket": r"running \((over )?9.*because of [^.]*accelerometer",
+    "minirocket": r"running \((over )?9.*because of a rhythm of [89]\.\d steps in accelerometer",
     "forecasting": r"1 +(for +)?advertising +steps? (\d+-)?2[1-3]",
 }
 pytestmark = pytest.mark.usefixtures("as_a_script")
