@@ -19,7 +19,7 @@ from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._inputs.names import FeatureNames, Units
 from captum_cgs._objectives.choose import ObjectiveSetting
 from captum_cgs._objectives.output import OutputSetting
-from captum_cgs._questions import change
+from captum_cgs._questions import change, least_change
 from captum_cgs._questions.call import Call, Naming
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.recurrence import with_repeat
@@ -176,9 +176,7 @@ class CGSMaskAttribution(PerturbationAttribution):
                 each strip its `recurrence`. Each search has its own `max_evals`.
         """
         reader = ArrayReader(inputs, self.settings.time_dim, self.forward_func)
-        given = {"inputs": inputs, "baselines": baselines, "feature_mask": feature_mask, "maskable": maskable}
-        inputs, baselines, feature_mask, maskable = (reader.tensors(name, value) for name, value in given.items())
-        batch = Batch.checked(inputs, reader.time_dim, baselines, additional_forward_args, feature_mask, maskable)
+        batch = _batch(reader, inputs, baselines, additional_forward_args, feature_mask, maskable)
         naming = Naming.checked(
             reader,
             batch.layout,
@@ -201,8 +199,7 @@ class CGSMaskAttribution(PerturbationAttribution):
 
         explanations = search(batch, self.settings.seed)
         for number in range(1, repeats + 1):
-            other = _redrawn(baselines, number)
-            again = Batch.checked(inputs, reader.time_dim, other, additional_forward_args, feature_mask, maskable)
+            again = _batch(reader, inputs, _redrawn(baselines, number), additional_forward_args, feature_mask, maskable)
             explanations = list(map(with_repeat, explanations, search(again, self.settings.seed + number)))
         return explanations
 
@@ -227,10 +224,43 @@ class CGSMaskAttribution(PerturbationAttribution):
         """
         reader = ArrayReader(after, self.settings.time_dim, self.forward_func)
         before, after = reader.tensors("before", before), reader.tensors("after", after)
-        differ, groups = change.differing_cells(before, after), reader.tensors("feature_mask", feature_mask)
-        batch = Batch.checked(after, reader.time_dim, before, additional_forward_args, groups, differ)
+        differ = change.differing_cells(before, after)
+        batch = _batch(reader, after, before, additional_forward_args, feature_mask, differ)
         call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
         return change.explain_change(call, batch, Naming.checked(reader, batch.layout, len(batch), **names))
+
+    def least_change(
+        self,
+        inputs: Any,
+        baselines: Any,
+        target: Any = None,
+        additional_forward_args: object = None,
+        feature_mask: Any = None,
+        perturbations_per_eval: int | None = None,
+        show_progress: bool = False,
+        *,
+        below: float | None = None,
+        above: float | None = None,
+        maskable: Any = None,
+        **names: Any,
+    ) -> list[Explanation]:
+        """For each sample, the fewest and shortest strips that take the output past a bound, or change the class.
+
+        The changed sample is `masked_inputs`, and has been tried on the model. If no change is found, there are no
+        strips and `question.is_found` is False. It tells what would move the model, and is not advice.
+
+        Args:
+            baselines: The values to change to. Of a `Background`, they are those of the one draw that serves best.
+            target: The output or class to bound; by default the predicted class, or the yes of a lone output. With no
+                bound, the class to leave if it is predicted, or else to reach.
+            below, above: The bound, on the output or on a classifier's probability.
+            names: `feature_names`, `class_names`, `output_name`, `times` and `units`, as for `explain`.
+        """
+        goal = least_change.Goal.checked(below, above)
+        reader = ArrayReader(inputs, self.settings.time_dim, self.forward_func)
+        batch = _batch(reader, inputs, baselines, additional_forward_args, feature_mask, maskable)
+        call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
+        return least_change.least_change(call, batch, goal, Naming.checked(reader, batch.layout, len(batch), **names))
 
     def attribute_future(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError("CGSMaskAttribution needs each result to choose its next masks; use attribute.")
@@ -242,6 +272,12 @@ class CGSMaskAttribution(PerturbationAttribution):
     @classmethod
     def get_name(cls) -> str:
         return "CGS-Mask"
+
+
+def _batch(reader: ArrayReader, inputs: Any, baselines: Any, extra: object, feature_mask: Any, maskable: Any) -> Batch:
+    given = {"inputs": inputs, "baselines": baselines, "feature_mask": feature_mask, "maskable": maskable}
+    inputs, baselines, feature_mask, maskable = (reader.tensors(name, value) for name, value in given.items())
+    return Batch.checked(inputs, reader.time_dim, baselines, extra, feature_mask, maskable)
 
 
 def _redrawn(baselines: Any, number: int) -> Any:

@@ -95,15 +95,16 @@ def ends(why: Explanation) -> tuple[str, str]:
 
 def before_and_after(why: Explanation) -> tuple[str, str, str, str]:
     """What is explained, and its figure for the baseline, as given, and without the strips. It suits one number."""
-    values = why.reference, why.value, why.masked_value
+    subject = quantity(why)
     if why.target is not None and is_one_class(why):
-        subject, figures = class_at(why, why.target), [percent(probability(each)) for each in values]
-    else:
-        others = why.value, why.reference, why.value
-        subject = quantity(why)
-        figures = [number(each, unit(why), beside=other) for each, other in zip(values, others, strict=True)]
-    first, second, third = figures
-    return capitalised(why, subject), first, second, third
+        subject = f"the probability of {class_at(why, why.target)}"
+    given = figure(why, why.value, why.reference)
+    return subject, figure(why, why.reference, why.value), given, figure(why, why.masked_value, why.value)
+
+
+def figure(why: Explanation, value: float, beside: float) -> str:
+    """A value of the quantity as a reader knows it: a class's is its probability."""
+    return percent(probability(value)) if is_one_class(why) else number(value, unit(why), beside=beside)
 
 
 def capitalised(why: Explanation, text: str) -> str:

@@ -11,13 +11,15 @@ import numpy as np
 from torch import Tensor
 
 from captum_cgs._results import outcome, phrases, wording
-from captum_cgs._results.formatting import number, number_range, percent, signed
+from captum_cgs._results.formatting import counted, listed, number, number_range, percent, signed
 from captum_cgs._results.reasons import mean
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
     from captum_cgs._results.reasons import Reason
     from captum_cgs._results.strip import Strip
+
+_MOST_SETTINGS = 3
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Change(Question):
 
     def headline(self, why: Explanation) -> list[str]:
         subject, was, now, undone = outcome.before_and_after(why)
+        subject = outcome.capitalised(why, subject)
         if not why.reasons:
             is_same = np.array_equal(np.concatenate(why.series), np.concatenate(why.baseline_series), equal_nan=True)
             cause = "The inputs are the same." if is_same else "No difference between the inputs stands out."
@@ -127,6 +130,72 @@ class Change(Question):
 
     def _named(self, why: Explanation, reasons: list[Reason]) -> str:
         return "; ".join(f"{placed(why, each.strips)} {self.what(why, each.strips)}" for each in reasons)
+
+
+@dataclass(frozen=True)
+class LeastChange(Question):
+    """What is the least change that passes a bound, or with none, that changes the class? It is `masked_inputs`.
+
+    Attributes:
+        is_found: Whether the model passed the bound, with the strips changed or with no need for any.
+        nearest: The explanation's quantity for the change, or else for the nearest miss.
+    """
+
+    below: float | None
+    above: float | None
+    is_found: bool
+    nearest: float
+
+    def headline(self, why: Explanation) -> list[str]:
+        subject, changed, given, _ = outcome.before_and_after(why)
+        if not self.is_found:
+            nearest = f"{subject} is {given}, and came no nearer than {outcome.figure(why, self.nearest, why.value)}"
+            return [f"No change was found that {self._goal(why)}: {nearest}."]
+        if not why.strips:
+            return [f"No change is needed: {subject} is {given}, which is {self._bound(why)} already."]
+        settings = [f"{placed(why, each.strips)} {self._set_to(why, each.strips)}" for each in why.reasons]
+        result = f"{subject} is {changed}, not {given}"
+        if self.below is None and self.above is None:
+            result = f"the model predicts {_leader(why, why.masked_prediction)}, not {_leader(why, why.prediction)}"
+        return [f"With {listed(settings, _MOST_SETTINGS)}, {result}.", "This is about the model, and is not advice."]
+
+    def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
+        given, new = held(why, strips)
+        return f"{new} in place of {given}"
+
+    def describe(self, why: Explanation, strip: Strip) -> str:
+        sentence = f"Setting {placed(why, [strip])} to {self.what(why, [strip])}"
+        amount = signed(-strip.contribution, outcome.unit(why), wording.largest_share(why))
+        return f"{sentence} moves {outcome.quantity(why)} by {amount}." if amount else f"{sentence} is one part."
+
+    def notes(self, why: Explanation) -> list[str]:
+        if not why.strips:
+            return []
+        cells, (changed, given) = sum(strip.length for strip in why.strips), outcome.ends(why)
+        source = f"row {why.draws[0]} of the Background" if why.draws else "the baseline"
+        quantity = outcome.capitalised(why, outcome.quantity(why))
+        return [
+            f"{quantity}, which the values as given add to: {changed} with the change, {given} here.",
+            f"It sets {counted(cells, 'cell')} to those of {source}; masked_inputs holds each value.",
+        ]
+
+    def _set_to(self, why: Explanation, strips: Sequence[Strip]) -> str:
+        given, new = held(why, strips)
+        return f"set to {new} (from {given})"
+
+    def _goal(self, why: Explanation) -> str:
+        return "changes the class" if self.below is None and self.above is None else f"goes {self._bound(why)}"
+
+    def _bound(self, why: Explanation) -> str:
+        side, bound = ("above", self.above) if self.below is None else ("below", self.below)
+        assert bound is not None
+        return f"{side} {percent(bound) if why.is_classifier else number(bound, outcome.unit(why))}"
+
+
+def _leader(why: Explanation, outputs: Tensor) -> str:
+    probabilities = why.probabilities(outputs)
+    assert probabilities is not None
+    return f"{outcome.class_at(why, int(probabilities.argmax()))} ({percent(float(probabilities.max()))})"
 
 
 def placed(why: Explanation, strips: Sequence[Strip]) -> str:

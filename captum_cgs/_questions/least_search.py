@@ -1,0 +1,164 @@
+"""Search one sample for the least change that closes a gap.
+
+It measures what each block gains, works out the best plans as if gains added up, and tries those on the model. Then it
+splits the blocks around the cheapest plan that passed, and goes round again. Only a plan that passed is ever an answer.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from captum_cgs._evidence.game import Game
+from captum_cgs._evidence.oracle import Asking, Oracle
+from captum_cgs._evidence.sample import Sample
+from captum_cgs._questions.blocks import Blocks
+from captum_cgs.search._space import Floats, Indices, Masks
+
+_FIRST_BLOCKS = 192
+_FIRST_ROWS = 800  # where a donor's first measurement takes fewer, more donors get one
+_MEASURED, _SPLIT = 48, 12  # blocks in each later round
+_TRIED = 12  # plans at a time
+_MOST_ROUNDS, _PATIENCE = 16, 2
+_SLACK = 1.2  # times the fewest cells, which an exact answer may spend on having fewer strips
+
+
+class Plan(NamedTuple):
+    changed: Masks  # for each block
+    donor: int
+    gap: float  # negative once it is past the bound
+
+
+class Change(NamedTuple):
+    """Where the gap stays open, it is the nearest miss."""
+
+    units: Masks
+    donor: int
+    gap: float
+
+
+@dataclass
+class LeastSearch:
+    """The oracle's one output is the gap. `donors` is (donors, cells), and each row is a mean over `repeats`."""
+
+    sample: Sample
+    oracle: Oracle
+    donors: Floats
+    repeats: int
+
+    def run(self) -> Asking[Change]:
+        space, gap = self.sample.units.space, float(self.oracle.prediction[0])
+        if gap < 0 or not len(space):
+            return Change(np.zeros(len(space), bool), 0, gap)
+        self.blocks = Blocks.of(space, int(np.clip(self.oracle.rows_left // (6 * self.repeats), 1, _FIRST_BLOCKS)))
+        self.best = Plan(np.zeros(len(self.blocks), bool), 0, gap)
+        self.price = price = round(math.sqrt(space.steps))
+
+        gains, is_additive = yield from self._survey()
+        stalled = 0
+        for _ in range(_MOST_ROUNDS):
+            before = self._rank(self.best)
+            gains = yield from self._refine(gains)
+            stalled = 0 if self._rank(self.best) < before or len(self._to_split(gains)) else stalled + 1
+            if stalled >= _PATIENCE - is_additive or self.oracle.rows_left <= 0:
+                break
+        if is_additive and self.best.gap < 0:
+            yield from self._join(gains, price)
+        return Change(self.best.changed.repeat(self.blocks.sizes), self.best.donor, self.best.gap)
+
+    def _survey(self) -> Asking[tuple[Floats, bool]]:
+        """The gains of all blocks under the best of the donors that go furthest, and whether they add up."""
+        everything, blocks = np.ones(len(self.blocks), bool), np.arange(len(self.blocks))
+        gaps = yield from self._try_donors(everything)
+        rows = min(_FIRST_ROWS, self.oracle.rows_left // 2)
+        gains: dict[int, Floats] = {}
+        for donor in gaps.argsort(kind="stable")[: max(rows // (2 * len(blocks) * self.repeats), 1)].tolist():
+            alone, last = yield from self._gains(Plan(everything, donor, gaps[donor]), blocks)
+            if not gains and np.abs(alone - last).sum() < 0.01 * np.abs(alone).sum():
+                # Scattered cells fool a network, but where gains add up they are as true as a long strip.
+                self.price = 0
+            gains[donor] = _mean(alone, last)
+            yield from self._try_plans(gains[donor], donor)
+        return gains.get(self.best.donor, next(iter(gains.values()))), self.price == 0
+
+    def _refine(self, gains: Floats) -> Asking[Floats]:
+        """Look closer around the best plan, and return the new gains."""
+        if len(self.donors) > 1 and self.best.changed.any():
+            yield from self._try_donors(self.best.changed)
+        coarse = self.blocks
+        self.blocks, parents = coarse.split(self._to_split(gains))
+        self.best = self.best._replace(changed=self.best.changed[parents])
+        gains = gains[parents] * self.blocks.cells / coarse.cells[parents]
+
+        is_new = self.blocks.sizes < coarse.sizes[parents]
+        order = np.lexsort((-gains / (self.blocks.cells + self.price), ~self._near_best(), ~is_new))
+        measured, donor = order[: max(_MEASURED, is_new.sum() + _MEASURED // 2)], self.best.donor
+        gains[measured] = _mean(*(yield from self._gains(self.best, measured)))
+        yield from self._try_plans(gains, donor)
+        return gains
+
+    def _join(self, gains: Floats, price: int) -> Asking[None]:
+        """Put the highest price on a strip that leaves about as few cells."""
+        fewest = self.best
+        most = _SLACK * self.blocks.costs(fewest.changed, 0)
+        for self.price in sorted({price, -(-price // 2), 1}, reverse=True):
+            yield from self._try_plans(gains, fewest.donor)
+            if self.blocks.costs(self.best.changed, 0) <= most:
+                return
+            self.best = fewest
+
+    def _to_split(self, gains: Floats) -> Indices:
+        """The largest in and beside the best plan, and those elsewhere that gain far more than their size lets show."""
+        near, changed = self._near_best(), self.best.changed
+        is_edge = near & ~(changed & np.roll(changed, 1) & np.roll(changed, -1)) | changed & (self.blocks.breaks > 0)
+        is_open = is_edge | (gains > gains[changed].max(initial=0) / 4) | (changed & (self.price == 0))
+        blocks = np.flatnonzero(is_open & self.blocks.can_split)
+        return blocks[np.lexsort((-gains[blocks], ~near[blocks]))[:_SPLIT]]
+
+    def _near_best(self) -> Masks:
+        changed, linked = self.best.changed, self.blocks.linked
+        return changed | (np.roll(changed, 1) & linked) | np.roll(changed & linked, -1)
+
+    def _gains(self, plan: Plan, blocks: Indices) -> Asking[tuple[Floats, Floats]]:
+        """How far each block closes the gap by itself, and together with the rest of the plan."""
+        singles = blocks[:, None] == np.arange(len(self.blocks))
+        gaps = yield from self._try(np.concatenate([singles, singles ^ plan.changed]), plan.donor)
+        alone, toggled = np.split(gaps, 2)
+        return self.oracle.prediction[0] - alone, (toggled - plan.gap) * np.where(plan.changed[blocks], 1, -1)
+
+    def _try_plans(self, gains: Floats, donor: int) -> Asking[None]:
+        """Narrow down on the cheapest that passes, among the best plans of each cost."""
+        dearest = self.best.changed if self.best.gap < 0 else np.ones(len(self.blocks), bool)
+        plans = self.blocks.best_plans(gains, self.price, int(self.blocks.costs(dearest, self.price)))
+        while len(plans):
+            tried = np.unique(np.geomspace(1, len(plans), _TRIED).round().astype(int)) - 1
+            tried = np.arange(len(plans)) if len(plans) <= _TRIED else tried
+            passed = np.flatnonzero((yield from self._try(plans[tried], donor)) < 0)
+            if not len(passed) or passed[0] == 0:
+                return
+            plans = plans[tried[passed[0] - 1] + 1 : tried[passed[0]]]
+
+    def _try_donors(self, changed: Masks) -> Asking[Floats]:
+        donors = np.arange(len(self.donors))
+        return self._try(np.tile(changed, (len(donors), 1)), donors)
+
+    def _try(self, plans: Masks, donors: Indices | int) -> Asking[Floats]:
+        """Their gaps. The best plan so far is kept."""
+        players = self.sample.units.to_cells(np.arange(len(self.blocks)).repeat(self.blocks.sizes))
+        game, own = Game(self.sample, self.oracle, self.donors, players), np.broadcast_to(donors, len(plans))
+        changes = yield from game.values(~plans.repeat(self.repeats, 0), own.repeat(self.repeats))
+        gaps = self.oracle.prediction[0] + changes.reshape(-1, self.repeats).mean(1)
+        first = np.lexsort((gaps, np.where(gaps < 0, self.blocks.costs(plans, self.price), np.inf)))[0]
+        self.best = min(self.best, Plan(plans[first], int(own[first]), float(gaps[first])), key=self._rank)
+        return gaps
+
+    def _rank(self, plan: Plan) -> tuple[float, float]:
+        """The cheapest that passes, or else the nearest."""
+        cost = float(self.blocks.costs(plan.changed, self.price)) if plan.gap < 0 else math.inf
+        return cost, math.inf if math.isnan(plan.gap) else plan.gap
+
+
+def _mean(first: Floats, second: Floats) -> Floats:
+    """Where the model or the budget failed, a gain counts as none."""
+    return (np.nan_to_num(first) + np.nan_to_num(second)) / 2
