@@ -240,10 +240,13 @@ class Summary:
 
     def _counts(self, rows: NDArray[np.bool_]) -> NDArray[np.float64]:
         """(features, steps): how many of the masks hold each cell."""
-        strips = self._strips_of(rows)
+        strips = np.sort(self._strips_of(rows), order=["row", "feature", "start"])
         changes = np.zeros((len(self.feature_names), max(map(max, self._lengths)) + 1))
-        np.add.at(changes, (strips["feature"], strips["start"]), 1)
-        np.add.at(changes, (strips["feature"], strips["stop"]), -1)
+        # Strips of different aspects may overlap, so each counts only for the steps past those before it.
+        offsets = strips["row"] * changes.size + strips["feature"] * changes.shape[1]
+        reached = np.maximum.accumulate(np.append(0, offsets + strips["stop"]))
+        np.add.at(changes, (strips["feature"], np.maximum(strips["start"], reached[:-1] - offsets)), 1)
+        np.add.at(changes, (strips["feature"], reached[1:] - offsets), -1)
         return changes.cumsum(1)[:, :-1]
 
 

@@ -157,6 +157,12 @@ def test_labels_that_match_no_class_are_named():
         summary.feature_ranking(correct=True)
 
 
+def test_a_cell_in_overlapping_strips_counts_once():
+    strips = [(0, 2, 9, 1.0), (0, 0, 5, 1.0), (0, 3, 4, 1.0), (1, 1, 2, 1.0)]
+    found = [handmade.explanation(torch.ones(2, 10), some) for some in (strips, strips[2:])]
+    np.testing.assert_array_equal(Summary(found).frequency(), (found[0].mask + found[1].mask) / 2)
+
+
 def test_a_short_sample_counts_only_for_its_steps():
     cgs = CGSMaskAttribution(lambda x: x[:, -1], area=0.5)
     summary = Summary([*cgs.explain(1 + torch.rand(1, 2)), *cgs.explain(1 + torch.rand(1, 4))])
