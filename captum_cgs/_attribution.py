@@ -20,7 +20,10 @@ from captum_cgs._inputs.names import FeatureNames, Units
 from captum_cgs._objectives.choose import ObjectiveSetting
 from captum_cgs._objectives.output import OutputSetting
 from captum_cgs._questions import change, least_change
+from captum_cgs._questions.bound import checked_bound
 from captum_cgs._questions.call import Call, Naming
+from captum_cgs._questions.recording import RecordingSearch
+from captum_cgs._questions.windows import Windows
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.recurrence import with_repeat
 from captum_cgs.search import Search
@@ -261,6 +264,40 @@ class CGSMaskAttribution(PerturbationAttribution):
         batch = _batch(reader, inputs, baselines, additional_forward_args, feature_mask, maskable)
         call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
         return least_change.least_change(call, batch, goal, Naming.checked(reader, batch.layout, len(batch), **names))
+
+    def explain_recording(
+        self,
+        series: Any,
+        baselines: Any = None,
+        target: Any = None,
+        *,
+        window: int,
+        above: float,
+        stride: int | None = None,
+        maskable: Any = None,
+        perturbations_per_eval: int | None = None,
+        show_progress: bool = False,
+        **names: Any,
+    ) -> Explanation:
+        """Where in one long series a model of windows passes a bound, and why. Each event is told once.
+
+        Args:
+            series: A tensor, an array or a DataFrame with no batch axis, though `time_dim` still counts one.
+            baselines: As for `explain`, for a window. By default, the most similar window nearby that does not pass.
+            target: The output or class to bound. A lone output needs none, nor does the second of two classes.
+            window: The steps that the model takes.
+            above: The bound, on the output or on a classifier's probability.
+            stride: The steps from one window to the next; by default half a window.
+            maskable: Booleans that broadcast to the series.
+            names: `feature_names`, `class_names`, `output_name`, `times` and `units`, for the whole series.
+        """
+        above, reader = checked_bound("above", above), ArrayReader(series, self.settings.time_dim, self.forward_func)
+        values = checks.tensor("series", reader.tensors("series", series))
+        values = values[None] if reader.columns is None else values  # a frame is read as a batch of one
+        windows = Windows.checked(values, reader.time_dim, window, stride, reader.tensors("maskable", maskable))
+        call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
+        naming = Naming.checked(reader, windows.layout, 1, **names)
+        return RecordingSearch(call, windows, reader.tensors("baselines", baselines), naming, above).run()
 
     def attribute_future(self, *args: object, **kwargs: object) -> None:
         raise NotImplementedError("CGSMaskAttribution needs each result to choose its next masks; use attribute.")

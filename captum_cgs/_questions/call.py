@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from captum_cgs._engine.explain import opened
-from captum_cgs._engine.result import Result
+from captum_cgs._engine.evidence import explain_evidence
+from captum_cgs._engine.explain import in_groups, opened
+from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.arrays import ArrayReader
 from captum_cgs._inputs.batch import Batch
@@ -84,3 +85,11 @@ class Call:
                 target = int(choice.output.is_classifier)
             objective = "cross_entropy" if choice.output.is_classifier else None
             yield box, Choice(objective, target, choice.predictions, choice.output, True)
+
+    def evidence(self, box: BlackBox, choice: Choice) -> list[Result]:
+        """The default search, once the model is `opened`."""
+
+        def explain(group: slice, show: Progress) -> list[Result]:
+            return explain_evidence(box, choice, self.settings, group, False, show)
+
+        return in_groups(box, explain, self.show_progress)

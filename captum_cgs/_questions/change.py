@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import torch
 
-from captum_cgs._engine.evidence import explain_evidence
-from captum_cgs._engine.explain import in_groups
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Batch, Tensors
 from captum_cgs._questions.call import Call, Naming
@@ -30,9 +28,5 @@ def explain_change(call: Call, batch: Batch, naming: Naming) -> list[Explanation
             choice.start = box.outputs(batch.fully_masked(), torch.arange(len(batch), device="cpu"))
         if choice.predictions.budget:
             choice.predictions.budget -= 1
-        results = in_groups(
-            box,
-            lambda group, show: explain_evidence(box, choice, call.settings, group, False, show),
-            call.show_progress,
-        )
+        results = call.evidence(box, choice)
     return [replace(naming.explanation(each, batch), question=Change()) for each in results]

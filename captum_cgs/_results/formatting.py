@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from captum_cgs._inputs.times import Stamps, instants, is_in_months
 
 _DURATIONS = {"D": "days", "h": "h", "m": "min", "s": "s", "ms": "ms", "us": "µs", "ns": "ns"}
+_TELLING = 5000  # stamps at an end of a long series, which show how fine all are
 # From how many seconds on a unit is used, its length, and its name.
 _PERIODS = (172_800, 86_400, "days"), (7200, 3600, "hours"), (120, 60, "minutes"), (1, 1, "s"), (0, 0.001, "ms")
 
@@ -54,7 +55,7 @@ def in_time(seconds: float, *, hertz: bool = True) -> str:
 
 def seconds_per_step(stamps: Stamps | None) -> float:
     """NaN unless the times are dates or durations: plain numbers have no unit."""
-    if stamps is None or (times := instants(stamps)).dtype.kind not in "Mm":
+    if stamps is None or (times := instants(stamps[: 2 * _TELLING])).dtype.kind not in "Mm":
         return math.nan
     if np.datetime_data(times.dtype)[0] in ("Y", "M"):  # which have no fixed length
         times = times.astype(f"{times.dtype.kind}8[s]")
@@ -117,6 +118,9 @@ def whole_unit(durations: NDArray[np.timedelta64]) -> tuple[NDArray[np.timedelta
 
 def stamps(times: Stamps, steps: list[int]) -> list[str]:
     """The times at `steps`, no finer than the series needs. A date is not said twice in a row."""
+    if len(times) > 2 * _TELLING + len(steps):
+        kept = np.union1d(np.r_[:_TELLING, len(times) - _TELLING : len(times)], steps)
+        return stamps(times[kept], kept.searchsorted(steps).tolist())
     if isinstance(times, pd.DatetimeIndex):
         return _zoned_stamps(times, steps)
     if times.dtype.kind == "m":

@@ -95,11 +95,19 @@ def ends(why: Explanation) -> tuple[str, str]:
 
 def before_and_after(why: Explanation) -> tuple[str, str, str, str]:
     """What is explained, and its figure for the baseline, as given, and without the strips. It suits one number."""
-    subject = quantity(why)
-    if why.target is not None and is_one_class(why):
-        subject = f"the probability of {class_at(why, why.target)}"
     given = figure(why, why.value, why.reference)
-    return subject, figure(why, why.reference, why.value), given, figure(why, why.masked_value, why.value)
+    return subject(why), figure(why, why.reference, why.value), given, figure(why, why.masked_value, why.value)
+
+
+def subject(why: Explanation) -> str:
+    """What a `figure` is of."""
+    is_class = why.target is not None and is_one_class(why)
+    return f"the probability of {class_at(why, why.target or 0)}" if is_class else quantity(why)
+
+
+def bound(why: Explanation, value: float) -> str:
+    """As the user gave it."""
+    return f"{100 * value:.10g}%" if is_one_class(why) else f"{value:,.10g} {unit(why)}".rstrip()
 
 
 def figure(why: Explanation, value: float, beside: float) -> str:

@@ -24,6 +24,7 @@ def as_dict(why: Explanation) -> dict[str, Any]:
     predicted = predicted_class(why)
     fields = {name: getattr(why, name) for name in _FIELDS} | {
         "predicted_class": None if predicted is None else class_name(predicted, why.class_names),
+        "question": why.question.plain(why),
         "strips": [_strip(why, strip) for strip in why.strips],
         "against": [_strip(why, strip) for strip in why.against],
     }

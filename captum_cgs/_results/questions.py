@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch import Tensor
 
 from captum_cgs._results import outcome, phrases, wording
 from captum_cgs._results.formatting import counted, listed, number, number_range, percent, signed
-from captum_cgs._results.reasons import mean
+from captum_cgs._results.reasons import mean, stretch
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
@@ -41,6 +41,10 @@ class Question:
     def group(self, strip: Strip) -> Hashable:
         """Like strips share a row of the table only within a group."""
         return None
+
+    def plain(self, why: Explanation) -> dict[str, Any]:
+        """For `to_dict`."""
+        return asdict(self)
 
 
 @dataclass(frozen=True)
@@ -189,7 +193,7 @@ class LeastChange(Question):
     def _bound(self, why: Explanation) -> str:
         side, bound = ("above", self.above) if self.below is None else ("below", self.below)
         assert bound is not None
-        return f"{side} {percent(bound) if why.is_classifier else number(bound, outcome.unit(why))}"
+        return f"{side} {outcome.bound(why, bound)}"
 
 
 def _leader(why: Explanation, outputs: Tensor) -> str:
@@ -207,10 +211,9 @@ def placed(why: Explanation, strips: Sequence[Strip]) -> str:
 def held(why: Explanation, strips: Sequence[Strip]) -> tuple[str, str]:
     """What the strips hold, and what the baseline does: their means, or their ranges where means would hide it."""
     feature, unit = strips[0].feature, why.unit_of(strips[0].feature)
-    given, other = (
-        np.concatenate([rows[feature][each.start : each.stop] for each in strips])
-        for rows in (why.series, why.baseline_series)
-    )
+    given, removed = map(np.concatenate, zip(*(stretch(why, each) for each in strips), strict=True))
+    other = np.concatenate([why.baseline_series[feature][each.start : each.stop] for each in strips])
+    other = other if strips[0].part is None else given - removed
     if abs(mean(given - other)) < mean(np.abs(given - other)) / 2:
         first, second = (number_range(np.nanmin(each), np.nanmax(each), unit) for each in (given, other))
         return first, second

@@ -83,8 +83,8 @@ def period_bands(periods: ArrayLike, weights: ArrayLike) -> NDArray[np.int64]:
 
 def _is_centred(why: Explanation) -> bool:
     """Whether the baseline lies amid the sample's values, as zero does in standardised data."""
-    given, baseline = np.concatenate(why.series), np.concatenate(why.baseline_series)
-    above, below = int((given > baseline).sum()), int((given < baseline).sum())
+    pairs = list(zip(why.series, why.baseline_series, strict=True))
+    above, below = (sum(int(side(*pair).sum()) for pair in pairs) for side in (np.greater, np.less))
     return min(above, below) > (above + below) / 10
 
 
@@ -101,8 +101,8 @@ def _kind(why: Explanation, strip: Strip, is_centred: bool) -> str:
     if aspect == "values" and abs(change) < mean(np.abs(part)) / 2:
         return "swing"
     # A pulse of 50 is above a baseline of zero, but is not high.
-    stands_out = change * (mean(given) - mean(why.series[strip.feature])) > 0
-    if not (abs(change) > 0 and (stands_out or is_centred or has_usual_baseline(why, strip))):
+    is_telling = is_centred or has_usual_baseline(why, strip)
+    if not (abs(change) > 0 and (is_telling or change * (mean(given) - mean(why.series[strip.feature])) > 0)):
         return aspect
     direction = "high" if change > 0 else "low"
     return direction if aspect == "values" else f"{direction} level"

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from captum_cgs._results import phrases, table, wording
 from captum_cgs._results.explanation import Explanation, checked_explanation
+from captum_cgs._results.recording import Recording
 from captum_cgs._results.strip import Strip
 from captum_cgs.plots import _choices
 from captum_cgs.plots._canvas import (
@@ -25,6 +26,7 @@ from captum_cgs.plots._canvas import (
 )
 from captum_cgs.plots._choices import AGAINST, SALIENT, Series, short_label
 from captum_cgs.plots._lanes import TAG, draw_close_up, draw_lanes, draw_shades
+from captum_cgs.plots._recording import recording_picture
 from captum_cgs.plots._time_axis import TimeAxis
 
 _MOST_CLOSE_UPS, _CLOSE_UP_HEIGHT = 6, 1.3
@@ -50,6 +52,8 @@ def plot_strips(explanation: Explanation, ax: Axes | None = None, *, heat_map: b
 
 
 def strips_picture(why: Explanation, title: list[str], ax: Axes | None, heat_map: bool | None) -> Figure | Axes:
+    if isinstance(why.question, Recording) and not heat_map:
+        return recording_picture(why, why.question, title, ax)
     if heat_map is None:
         is_one_kind = len(why.layout.parts) == 1 and len(set(why.units)) <= 1
         heat_map = is_one_kind and why.layout.parts[0].steps > 1 and _choices.are_bands(why.feature_names)
