@@ -63,6 +63,8 @@ class RecordingSearch:
         call = self.call
         with call.opened(self._probe, self.naming.class_names) as (box, choice):
             output, target = choice.output, call.target
+            if output.kind == "log_probabilities" and choice.predictions.outputs[0].numel() > 1:
+                output = replace(output, kind="logits")  # one sure window can pass for those, and both read alike
             if target is None and output.is_classifier:
                 if output.logits(choice.predictions.outputs).shape[1:] != (1, 2):
                     raise ValueError("above bounds one class's probability, but there are several. Pass a target.")
