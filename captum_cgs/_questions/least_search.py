@@ -17,7 +17,7 @@ from captum_cgs._questions.blocks import Blocks
 from captum_cgs.search._space import Floats, Indices, Masks
 
 _FIRST_BLOCKS = 192
-_FIRST_ROWS = 800  # where a donor's first measurement takes fewer, more donors get one
+_FIRST_ROWS = 800  # where a donor's first measurement takes fewer, more donors get one; where gains add up, all do
 _MEASURED, _SPLIT = 48, 12  # blocks in each later round
 _TRIED = 12  # plans at a time
 _MOST_ROUNDS, _PATIENCE = 16, 2
@@ -71,14 +71,19 @@ class LeastSearch:
         """The gains of all blocks under the best of the donors that go furthest, and whether they add up."""
         everything, blocks = np.ones(len(self.blocks), bool), np.arange(len(self.blocks))
         gaps = yield from self._try_donors(everything)
-        rows = min(_FIRST_ROWS, self.oracle.rows_left // 2)
+        rows, each_takes = self.oracle.rows_left // 2, 2 * len(blocks) * self.repeats
         gains: dict[int, Floats] = {}
-        for donor in gaps.argsort(kind="stable")[: max(rows // (2 * len(blocks) * self.repeats), 1)].tolist():
-            alone, last = yield from self._gains(Plan(everything, donor, gaps[donor]), blocks)
-            if not gains and np.abs(alone - last).sum() < 0.01 * np.abs(alone).sum():
-                # Scattered cells fool a network, but where gains add up they are as true as a long strip.
-                self.price = 0
-            gains[donor] = _mean(alone, last)
+        for donor in gaps.argsort(kind="stable")[: max(rows // each_takes, 1)].tolist():
+            if self.price == 0:
+                gains[donor] = np.nan_to_num((yield from self._gains_alone(blocks, donor)))
+            elif not gains or (len(gains) + 1) * each_takes <= _FIRST_ROWS:
+                alone, last = yield from self._gains(Plan(everything, donor, gaps[donor]), blocks)
+                if not gains and np.abs(alone - last).sum() < 0.01 * np.abs(alone).sum():
+                    # Scattered cells fool a network, but where gains add up they are as true as a long strip.
+                    self.price = 0
+                gains[donor] = _mean(alone, last)
+            else:
+                break
             yield from self._try_plans(gains[donor], donor)
         return gains.get(self.best.donor, next(iter(gains.values()))), self.price == 0
 
@@ -122,10 +127,13 @@ class LeastSearch:
 
     def _gains(self, plan: Plan, blocks: Indices) -> Asking[tuple[Floats, Floats]]:
         """How far each block closes the gap by itself, and together with the rest of the plan."""
-        singles = blocks[:, None] == np.arange(len(self.blocks))
-        gaps = yield from self._try(np.concatenate([singles, singles ^ plan.changed]), plan.donor)
-        alone, toggled = np.split(gaps, 2)
-        return self.oracle.prediction[0] - alone, (toggled - plan.gap) * np.where(plan.changed[blocks], 1, -1)
+        alone = yield from self._gains_alone(blocks, plan.donor)
+        toggled = yield from self._try((blocks[:, None] == np.arange(len(self.blocks))) ^ plan.changed, plan.donor)
+        return alone, (toggled - plan.gap) * np.where(plan.changed[blocks], 1, -1)
+
+    def _gains_alone(self, blocks: Indices, donor: int) -> Asking[Floats]:
+        gaps = yield from self._try(blocks[:, None] == np.arange(len(self.blocks)), donor)
+        return self.oracle.prediction[0] - gaps
 
     def _try_plans(self, gains: Floats, donor: int) -> Asking[None]:
         """Narrow down on the cheapest that passes, among the best plans of each cost."""
