@@ -56,7 +56,7 @@ class Goal:
             return objective.coordinates(outputs, samples) - in_terms_of(quantity, "below", self.below)
         if self.above is not None:
             return in_terms_of(quantity, "above", self.above) - objective.coordinates(outputs, samples)
-        targets = torch.tensor(quantity.targets, device=outputs.device)[samples, None]
+        targets = torch.tensor(quantity.targets, device="cpu").to(outputs.device)[samples, None]
 
         def lead(logits: Tensor) -> Tensor:
             return logits[:, 0].gather(1, targets) - logits[:, 0].scatter(1, targets, -torch.inf).amax(1, True)

@@ -75,7 +75,7 @@ def quantity(why: Explanation) -> str:
     if why.quantity == "custom":
         return "the objective's score, negated"
     if why.target is None:
-        return "the mean of the target outputs" if why.objective == "drop" else f"a weighted mean of {_outputs(why)}"
+        return "the mean of the target outputs" if why.objective == "drop" else f"a weighted mean of {all_outputs(why)}"
     return _output(why, why.target) if explained_class(why) is None else f"the logit of {class_at(why, why.target)}"
 
 
@@ -153,7 +153,7 @@ def _of_values(why: Explanation, outputs: Tensor | None) -> Outcome:
     span = number_range(np.fmin.reduce(before), np.fmax.reduce(before), why.output_unit)
     if masked:
         masked += f" in place of {number(old, beside=new)} for {_place(why, index)}, where it moves most"
-    return Outcome(f"{capitalised(why, _outputs(why))} {'runs from' if ' to ' in span else 'is'} {span}", masked)
+    return Outcome(f"{capitalised(why, all_outputs(why))} {'runs from' if ' to ' in span else 'is'} {span}", masked)
 
 
 def _most_moved(why: Explanation, changes: np.ndarray) -> int:
@@ -181,13 +181,13 @@ def class_label(name: str) -> str:
     return name if any(map(str.isalpha, name)) else f"class {name}"
 
 
-def _outputs(why: Explanation) -> str:
+def all_outputs(why: Explanation) -> str:
     return (why.output_name or "the output") if why.forecast_feature is None else f"the forecast of {why.output_name}"
 
 
 def _output(why: Explanation, index: int) -> str:
     is_alone = why.prediction.numel() == 1 and why.forecast_feature is None
-    return _outputs(why) if is_alone else f"{_outputs(why)} for {_place(why, index)}"
+    return all_outputs(why) if is_alone else f"{all_outputs(why)} for {_place(why, index)}"
 
 
 def _place(why: Explanation, index: int) -> str:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 
 from captum_cgs._results import outcome, phrases, wording
-from captum_cgs._results.formatting import counted, listed, number, number_range, percent, signed
+from captum_cgs._results.formatting import counted, listed, number, number_range, percent, roughly, signed
 from captum_cgs._results.reasons import mean, stretch
 
 if TYPE_CHECKING:
@@ -20,11 +20,14 @@ if TYPE_CHECKING:
     from captum_cgs._results.strip import Strip
 
 _MOST_SETTINGS = 3
+_LONGEST_ODDS = 1000
 
 
 @dataclass(frozen=True)
 class Question:
     """Why this prediction?"""
+
+    legend: ClassVar[dict[str, str]] = {}  # other words for the keys of a picture
 
     def headline(self, why: Explanation) -> list[str]:
         return wording.why_headline(why)
@@ -54,8 +57,9 @@ class Versus(Question):
     rival: int
 
     def headline(self, why: Explanation) -> list[str]:
-        own, rival = self._names(why)
-        (own_share, rival_share), masked = self._shares(why, why.prediction), self._shares(why, why.masked_prediction)
+        (own, rival), probabilities = self._names(why), why.probabilities(why.prediction)
+        assert probabilities is not None
+        own_share, rival_share = (percent(float(probabilities[0, each])) for each in (why.target, self.rival))
         if why.value < 0:
             sentences = [f"{outcome.capitalised(why, own)} ({own_share}) trails {rival} ({rival_share})."]
             sentences += [f"For {own}: {wording.named(why, wording.main_reasons(why))}."] if why.strips else []
@@ -63,9 +67,8 @@ class Versus(Question):
             because = f", mainly because of {wording.named(why, wording.main_reasons(why))}" if why.strips else ""
             sentences = [f"{outcome.capitalised(why, own)} ({own_share}) rather than {rival} ({rival_share}){because}."]
         if why.strips:
-            sentences.append(
-                f"Without {'that' if len(why.strips) == 1 else 'these strips'}: {masked[0]} against {masked[1]}."
-            )
+            these, leader = "that" if len(why.strips) == 1 else "these strips", rival if why.masked_value < 0 else own
+            sentences += [f"Without {these}, {_lead(leader, why.masked_value)}."] * math.isfinite(why.masked_value)
         else:
             sentences.append(f"No strip speaks more for {own} than for {rival}.")
         if against := wording.main_reasons(why, is_against=True):
@@ -87,24 +90,26 @@ class Versus(Question):
         assert why.target is not None
         return outcome.class_at(why, why.target), outcome.class_at(why, self.rival)
 
-    def _shares(self, why: Explanation, outputs: Tensor) -> tuple[str, str]:
-        probabilities = why.probabilities(outputs)
-        assert probabilities is not None
-        return percent(float(probabilities[0, why.target])), percent(float(probabilities[0, self.rival]))
-
 
 @dataclass(frozen=True)
 class Change(Question):
     """Why did the output move? The explanation's `baselines` are the inputs before, and its `inputs` those after."""
 
+    legend: ClassVar = {"speaks for": "moved it", "speaks against": "pushed back", "without the strips": "before"}
+
     def headline(self, why: Explanation) -> list[str]:
         subject, was, now, undone = outcome.before_and_after(why)
-        subject = outcome.capitalised(why, subject)
+        moved = f"{subject} was {was}, and is {now}."
+        if why.quantity == "weighted_mean" and why.objective != "drop" and why.reference_prediction is not None:
+            was, now = (
+                number_range(float(each.min()), float(each.max()), why.output_unit)
+                for each in (why.reference_prediction, why.prediction)
+            )
+            moved, undone = f"{outcome.all_outputs(why)} was {was}, and is {now}.", outcome.outcome(why).masked
+        sentences = [outcome.capitalised(why, moved)]
         if not why.reasons:
             is_same = np.array_equal(np.concatenate(why.series), np.concatenate(why.baseline_series), equal_nan=True)
-            cause = "The inputs are the same." if is_same else "No difference between the inputs stands out."
-            return [f"{subject} was {was}, and is {now}.", cause]
-        sentences = [f"{subject} was {was}, and is {now}."]
+            sentences.append("The inputs are the same." if is_same else "No difference between the inputs stands out.")
         if why.strips:
             sentences.append(f"The main cause: {self._named(why, wording.main_reasons(why))}.")
             sentences.append(
@@ -150,6 +155,8 @@ class LeastChange(Question):
     is_found: bool
     nearest: float
 
+    legend: ClassVar = {"speaks for": "to change", "without the strips": "new values"}
+
     def headline(self, why: Explanation) -> list[str]:
         subject, changed, given, _ = outcome.before_and_after(why)
         if not self.is_found:
@@ -194,6 +201,13 @@ class LeastChange(Question):
         side, bound = ("above", self.above) if self.below is None else ("below", self.below)
         assert bound is not None
         return f"{side} {outcome.bound(why, bound)}"
+
+
+def _lead(leader: str, log_odds: float) -> str:
+    odds = math.exp(min(abs(log_odds), math.log(_LONGEST_ODDS)))
+    if odds < 1.05:
+        return "they are even"
+    return f"{leader} leads by {'over ' * (odds > _LONGEST_ODDS - 1)}{roughly(odds)} to 1"
 
 
 def _leader(why: Explanation, outputs: Tensor) -> str:

@@ -57,7 +57,10 @@ def draw_lanes(ax: Axes, axis: TimeAxis, why: Explanation, features: list[int], 
     for feature, text in zip(features, ax.get_yticklabels(), strict=True):
         text.set(**{"color": INK, "fontweight": "bold"} if feature in with_strips else {"color": FAINT})
     ax.spines[["top", "right", "left"]].set_visible(False)
-    legend_below(ax, keys + [Line2D([], [], **style) for style in styles.values()])
+    keys += [Line2D([], [], **style) for style in styles.values()]
+    for key in keys:
+        key.set_label(why.question.legend.get(str(key.get_label()), key.get_label()))
+    legend_below(ax, keys)
 
 
 def draw_close_up(ax: Axes, axis: TimeAxis, why: Explanation, feature: int, steps: slice) -> None:

@@ -34,6 +34,7 @@ def test_versus_leaves_out_what_two_classes_share(model):
     assert spans(fish.strips) == [(0, 5, 15, 5), (1, 20, 24, 2)]
     assert (dog.value, dog.reference, dog.question.rival) == (pytest.approx(2), pytest.approx(0, abs=1e-5), 1)
     assert dog.summary.startswith("cat (88%) rather than dog (12%), mainly because of")
+    assert dog.summary.endswith("Without that, they are even.")
     assert "against dog" in str(dog)
     assert cgs.attribute(inputs, 0, versus=torch.tensor([1, 2])).equal(torch.stack([dog.mask, fish.mask]))
 
@@ -106,6 +107,17 @@ def test_a_change_between_frames_is_matched_by_column_and_told_in_their_times():
         "With that as it was: 120."
     )
     assert why.rows <= 60
+
+
+def test_a_change_in_a_forecast_is_told_by_its_range():
+    before = torch.arange(12.0)[None, None]
+    after = before.index_fill(2, torch.tensor([11]), 20)
+    (why,) = CGSMaskAttribution(lambda x: x[:, 0, 8:]).explain_change(
+        before, after, feature_names=["load"], output_name="load"
+    )
+    assert spans(why.strips) == [(0, 11, 12, 9)]
+    assert why.summary.startswith("The forecast of load was 8 to 11, and is 8 to 20.")
+    assert "before" in [text.get_text() for text in why.plot().axes[0].get_legend().get_texts()]
 
 
 def test_equal_inputs_have_no_strips(cgs):
