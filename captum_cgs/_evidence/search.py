@@ -71,7 +71,19 @@ class EvidenceSearch:
         if masks_only:
             return answer
         interplay = yield from answer.scales.interplay(answer.weighed.strips)
-        return answer._replace(interplay=interplay, totals=(yield from answer.scales.totals(answer.found.features)))
+        return answer._replace(interplay=interplay, totals=(yield from answer.scales.totals(self._features(answer))))
+
+    def _features(self, answer: Answer) -> Features:
+        """Features that were tested in groups have equal shares, so the strips and the regression tell them apart."""
+        features, space = answer.found.features, self.sample.units.space
+        if features.is_resolved or not answer.found.shares.any():
+            return features
+        unlisted, shares = answer.found.shares.copy(), np.zeros(len(features.shares))
+        for piece in answer.weighed.strips + answer.weighed.against:
+            if np.isfinite(piece.share):
+                unlisted[piece.start : piece.stop] = 0
+                shares[piece.feature] += piece.share
+        return features._replace(shares=shares + np.bincount(space.feature, unlisted, len(shares)))
 
     def _answer(self, baseline: Baseline) -> Asking[Answer]:
         oracle = self.oracle

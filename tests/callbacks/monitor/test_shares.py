@@ -73,3 +73,9 @@ def test_tables_are_in_the_readers_terms(tmp_path):
     _, events = validate(tmp_path, planted.model, loader(), **terms)
     assert "| lactate | 2026-01-01 10:00 to 19:00 | 1." in events.texts("cgs/strips/0")[0]
     assert "mmol/L" in events.texts("cgs/strips/0")[0]
+
+
+def test_a_short_search_gives_a_feature_its_own_share_and_not_its_groups(tmp_path):
+    x = 1 + torch.rand(4, 31, 12, generator=torch.Generator().manual_seed(0))
+    _, events = validate(tmp_path, lambda x: x[:, 20].sum(1) + x.sum((1, 2)) / 300, DataLoader(x, 4), max_evals=120)
+    assert events.scalars("cgs/share/feature 20")[0] > 0.6  # exactly 0.91, and a third of that if split evenly
