@@ -25,10 +25,20 @@ from .witnesses import Witnesses
 _SUSPECT_ODDS, _SUSPECT_SHARE = 3, 1 / 4  # of the evidence. Lower bars would cost more rows.
 _SHORTCUT_ODDS = 10  # times the skill that as much of the other features, or of the other steps, carries
 _ERROR_GROWTH = 3  # the strongest honest feature of a mortality model doubles its error
-_LENIENT = 2 / 3  # of each bar: for a rough first look, and for an alarm that stands, so that it does not flicker
 _BRIEF = 1 / 8  # of the steps. In a lone series, a longer stretch is the shape that its classes differ in.
 _LATEST_STEPS = 512  # in which to recognise the series that a model forecasts
 _ROUNDING = 1e-3  # as a distance: a series without noise repeats itself no more exactly
+
+
+class _Bars(NamedTuple):
+    """How much of each bar a suspect must reach."""
+
+    share: float
+    error: float
+
+
+_FIRST_LOOK = _Bars(3 / 4, 1 / 2)  # few samples measure roughly, and their errors most of all
+_NEW, _STANDING = _Bars(1, 1), _Bars(2 / 3, 2 / 3)  # so that an alarm does not flicker
 
 
 class Alarm(NamedTuple):
@@ -72,26 +82,26 @@ class Trial:
 
     def _tried(self, suspect: Suspect, is_accused: bool) -> tuple[Skill, Skill] | None:
         if is_accused:
-            return self._skill_lost(self._witnesses, suspect, _LENIENT)
-        if (few := self._witnesses.first_look()) and not self._skill_lost(few, suspect, _LENIENT):
+            return self._skill_lost(self._witnesses, suspect, _STANDING)
+        if (few := self._witnesses.first_look()) and not self._skill_lost(few, suspect, _FIRST_LOOK):
             return None
-        return self._skill_lost(self._witnesses, suspect, 1)
+        return self._skill_lost(self._witnesses, suspect, _NEW)
 
-    def _skill_lost(self, witnesses: Witnesses, suspect: Suspect, strictness: float) -> tuple[Skill, Skill] | None:
+    def _skill_lost(self, witnesses: Witnesses, suspect: Suspect, bars: _Bars) -> tuple[Skill, Skill] | None:
         """The skill as given and without the suspect, if it goes with the suspect."""
         if len(witnesses) not in self._as_given:
             self._as_given[len(witnesses)] = self._skill(lambda: witnesses.own)
         given = self._as_given[len(witnesses)]
-        if not (given.error * strictness < 1 and given.margin > 0):
+        if not (given.error * bars.error < 1 and given.margin > 0):
             return None
         # A recurrent model leans on the last steps only as they are the latest: those before would do as well.
         if isinstance(suspect, range):
             shifted = self._skill(partial(witnesses.shifted, suspect))
-            if not 1 - shifted.margin / given.margin > strictness / 2:
+            if not 1 - shifted.margin / given.margin > bars.share / 2:
                 return None
         without = self._skill(partial(witnesses.swapped, suspect))
-        carries_it = 1 - without.margin / given.margin > strictness * self._share_at(_SHORTCUT_ODDS, suspect)
-        overrules = without.error > strictness * max(_ERROR_GROWTH * given.error, 1)
+        carries_it = 1 - without.margin / given.margin > bars.share * self._share_at(_SHORTCUT_ODDS, suspect)
+        overrules = without.error > bars.error * max(_ERROR_GROWTH * given.error, 1)
         return (given, without) if carries_it and overrules else None
 
     def _share_at(self, odds: float, suspect: Suspect) -> float:

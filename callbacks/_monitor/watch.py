@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ from .shares import Shares
 from .witnesses import Witness, Witnesses, partners_among
 
 _TRIAL_ROWS = 4
-_SHORT_SEARCH = 120, 600  # rows for a small sample and a large one
+_SHORT_SEARCH = 120, 600  # rows for a small sample and a large one. With fewer, no rhythm or level is found.
+_LONGER = 1.5  # times those: for the first search, and where more rows can settle the ends of a few strips
+_FEW_STRIPS = 3
 _FEW_DRAWS = 3  # each number that a search measures takes a row for each draw
 
 
@@ -46,6 +49,7 @@ class Watch:
         self._own: list[Samples] = []
         self._witnesses = Witnesses({}, {}, [])
         self.has_seen_all = self._has_chosen = False
+        self._has_few_strips = True  # in the last answers
 
     def try_settings(self, samples: Samples) -> None:
         """Raise now whatever a wrong setting would raise later."""
@@ -73,6 +77,7 @@ class Watch:
             self._choose()
         by_key = {key: each for share in in_all(self._trainer, self._explain_own) for key, each in share}
         found = [by_key[key] for key in self._history.fingerprints]
+        self._has_few_strips = fmean(len(each.explanation.strips) for each in found) <= _FEW_STRIPS
         shares = Shares([each.explanation for each in found])
         trial = Trial(self._trainer, self._explainer, self._witnesses, found[0].explanation)
         return Findings(found, shares, trial.alarm(shares, self._history.accused), bool(self._witnesses))
@@ -103,15 +108,17 @@ class Watch:
         return Witnesses({key: each for batch in chain(*shares) for key, each in batch.items()}, partners, own)
 
     def _explain_own(self) -> list[tuple[str, Found]]:
-        trainer, settings, found = self._trainer, self._explainer.settings, list[tuple[str, Found]]()
+        explainer, found = self._explainer, list[tuple[str, Found]]()
+        has_area = explainer.settings.area is not None
+        if has_area:  # such a search starts from the last one, and with a new seed adds to what that knew
+            explainer = explainer.with_settings(seed=explainer.settings.seed + self._trainer.global_step)
         for samples in self._own:
-            cells, max_evals = samples.batch.layout.cells, settings.max_evals
+            cells = samples.batch.layout.cells
             memories = [self._history.warm_start(key, cells) for key in samples.keys]
             if self._is_thrifty:
-                is_cold = any(memory is None for memory in memories)
-                max_evals = int(np.clip(3 * cells**0.5, *_SHORT_SEARCH)) * (2 if is_cold else 1)
-            # A new seed each time, so that the searches add to what they know.
-            explainer = self._explainer.with_settings(max_evals=max_evals, seed=settings.seed + trainer.global_step)
+                is_longer = any(memory is None for memory in memories) if has_area else self._has_few_strips
+                rows = np.clip(3 * cells**0.5, *_SHORT_SEARCH) * (_LONGER if is_longer else 1)
+                explainer = explainer.with_settings(max_evals=int(rows))
             found += zip(samples.keys, explainer.explain(samples, memories), strict=True)
         return found
 

@@ -5,6 +5,7 @@ import re
 import lightning as L
 import pytest
 import torch
+from simulated_device import DEVICE, Simulation
 from sklearn.metrics import roc_auc_score
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
@@ -251,3 +252,19 @@ def test_a_learnt_flag_on_either_class_and_the_same_weights(tmp_path, flagged):
         assert events.scalars("cgs/share/flag")[-1] == events.scalars("cgs/top_share")[-1] > 0.6
         assert watcher.alarm.startswith("Check flag")
         assert events.texts("cgs/alarm")[-1].strip() == watcher.alarm
+
+
+@pytest.mark.parametrize("like", ["deterministic cuda", "mps"])
+def test_on_a_device_that_lacks_some_operations(tmp_path, request, like):
+    class Moving(Model):
+        def transfer_batch_to_device(self, batch, device, dataloader_idx):
+            return batch if self.training else [tensor.to(DEVICE) for tensor in batch]
+
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    watcher, data = (
+        callback(forward_func=lambda _, x: reads_the_last(x), baselines=None),
+        TensorDataset(marked(1), LABELS),
+    )
+    with Simulation(like):
+        trainer(tmp_path, watcher, deterministic=True, max_epochs=1).fit(Moving(), loader(), DataLoader(data, 100))
+    assert watcher.alarm.startswith("Check feature 7,")

@@ -287,12 +287,12 @@ def test_memory_is_flat_over_50_explanations(tmp_path):
     assert sizes[50][1] - sizes[25][1] < 250
 
 
-def test_later_searches_take_fewer_rows(tmp_path):
+def test_later_searches_of_an_area_build_on_the_first(tmp_path):
     net = planted.network()
-    watcher = callback(forward_func=lambda module, x: net(x - 1.5))
+    watcher = callback(forward_func=lambda module, x: net(x - 1.5), area=0.2)
     trainer(tmp_path, watcher, max_epochs=3).fit(Model(), loader(), loader())
     rows, errors = (Events(tmp_path).scalars(f"cgs/{name}") for name in ("rows", "perturbation_error"))
-    assert max(rows[1:]) < rows[0]
+    assert max(rows[1:]) < 0.75 * rows[0]
     assert min(errors[1:]) >= 0.8 * errors[0]
 
 

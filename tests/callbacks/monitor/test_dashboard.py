@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from handmade import explanation
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch.utils.data import DataLoader
 from training import Events, Model, callback, loader, trainer
 
 from captum_cgs._runs import Found
@@ -66,3 +67,17 @@ def test_rows_stay_put_as_the_leaders_change(tmp_path):
         first, *later = (picture[30:200, :90] for picture in events.images(tag))  # the names of the upper rows
         assert first.min() < 100
         assert all(np.array_equal(first, names) for names in later)
+
+
+def test_the_short_searches_of_fit_name_a_rhythm(tmp_path):
+    generator, angles = torch.Generator().manual_seed(0), torch.arange(96) * torch.pi / 4
+    x, labels = torch.randn(24, 3, 96, generator=generator) / 4, torch.arange(24) % 4 == 0
+    x[labels, 1] += (angles + 6 * torch.rand(6, 1, generator=generator)).sin()
+
+    def hears_it(_, x):
+        return torch.hypot(x[:, 1] @ angles.sin(), x[:, 1] @ angles.cos())
+
+    trainer(tmp_path, callback(forward_func=hears_it, baselines=None)).fit(Model(), loader(), DataLoader(x, 8))
+    events = Events(tmp_path)
+    assert events.texts("cgs/relies_on")[-1].splitlines()[4].startswith("| a rhythm of 8 steps in feature 1 |")
+    assert max(events.scalars("cgs/rows")) <= 4 * 180

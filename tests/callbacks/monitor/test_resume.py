@@ -36,7 +36,7 @@ def test_two_instances_keep_their_samples_and_baselines_though_the_data_grew(tmp
     assert torch.equal(before[0].explanations[0].baselines, after[0].explanations[0].baselines)
     events = Events(tmp_path)
     assert events.steps("cgs/overlap") == events.steps("cgs_2/overlap") == [3]
-    assert events.scalars("cgs/rows")[1] < 0.8 * events.scalars("cgs/rows")[0]
+    assert events.scalars("cgs_2/rows")[1] < 0.8 * events.scalars("cgs_2/rows")[0]
     assert {"cgs_2/mask/2", "cgs/mask/2"} & events.image_tags == {"cgs_2/mask/2"}
     for values in (*x, after[0].explanations[0].baselines):
         assert values[1, :8].numpy().tobytes() not in saved
