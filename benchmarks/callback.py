@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import warnings
 from collections import Counter
 from statistics import fmean
 
@@ -72,6 +73,7 @@ if __name__ == "__main__":
     parser = option_parser(__doc__, ["JapaneseVowels:inception"])
     parser.add_argument("--epochs", type=int, default=10)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "The masks of")  # a model early in training gives full searches their doubts
     header("Task", "CPU seconds an epoch", "Added", "In the first epoch", "In each later one", "Overlap / of two seeds")
     for source in options.data:
         name, network, data = datasets.load(source)

@@ -23,7 +23,7 @@ def fit(folder, *callbacks, model=Model, **settings):
 )
 def test_only_a_fresh_value_spends_patience(tmp_path, tag, schedule, epochs):
     stopping = EarlyStopping(f"cgs/{tag}", patience=2)
-    assert fit(tmp_path, stopping, callback(num_samples=1, **schedule)).current_epoch == epochs
+    assert fit(tmp_path, stopping, callback(num_samples=1, max_evals=300, **schedule)).current_epoch == epochs
     assert stopping.strict
 
 
