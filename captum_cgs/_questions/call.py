@@ -41,7 +41,13 @@ class Naming:
         output_name: str = "",
         times: Any = None,
         units: Units = None,
+        **unknown: object,
     ) -> "Naming":
+        if unknown:
+            raise TypeError(
+                f"{next(iter(unknown))} is no argument of this question. Those for its words are feature_names, "
+                "class_names, output_name, times and units."
+            )
         names = layout.checked_names(reader.columns if feature_names is None else feature_names)
         columns = tuple(map(str, reader.columns or names))
         if moved := [name for name, column in zip(names, columns, strict=True) if name != column and name in columns]:

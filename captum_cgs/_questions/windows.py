@@ -36,6 +36,11 @@ class Windows:
                 f"series has shape {tuple(series.shape[1:])}, with a first axis of length 1; expected no batch axis. "
                 "Pass series[0]; if the model needs that axis, add it in forward_func."
             )
+        if time_dim == 0:
+            raise ValueError(
+                "time_dim is 0, but it is the axis of the model's inputs, whose first is the batch of windows. For a "
+                "series of (steps, features), pass time_dim=1."
+            )
         layout = Layout.of(checks.batches("series", series), time_dim)
         (part,) = layout.parts
         length = checks.whole_number("window", window)

@@ -87,6 +87,11 @@ def test_a_frame_brings_its_own_times_and_a_class_its_probability():
     assert len(why.plot().axes) == 2
 
 
+def test_time_dim_counts_the_batch_of_windows():
+    with pytest.raises(ValueError, match="pass time_dim=1"):
+        CGSMaskAttribution(energy, time_dim=0).explain_recording(with_faults().T, window=50, above=10)
+
+
 def test_rows_beyond_one_pass_do_not_grow_with_the_length(capsys):
     short, long = (explained(with_faults(FAULTS[:2], steps), show_progress=True) for steps in (3000, 300_000))
     assert long.rows - len(long.question.scores) == short.rows - len(short.question.scores)
@@ -111,6 +116,7 @@ def test_it_says_when_nothing_passes_or_something_is_left():
     [
         ({"window": 4000}, "window is 4000, but series of shape"),
         ({"stride": 51}, "would skip steps"),
+        ({"feature_name": ["a", "b"]}, "feature_name is no argument"),
         ({"above": None}, "above is None"),
         ({"above": -1}, "119 of 119 windows pass"),
         ({"model": lambda x: x.sum(2)}, "returns 2 for each sample"),
