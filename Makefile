@@ -7,6 +7,8 @@ OLDEST ?= .venv-oldest
 RUN = $(VENV)/bin/python
 INSTALL = $(RUN) -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 TRY_INSTALL = PYTHONPATH=tests $(RUN) .ci/try_install.py
+# Installs compile nothing, so Python must keep what it compiles: without that, each process starts 7 s later.
+unexport PYTHONDONTWRITEBYTECODE
 OLDEST_PIP = $(OLDEST)/bin/python -m pip --disable-pip-version-check
 
 .PHONY: demo test lint examples chronos benchmarks wheel clean-install oldest
