@@ -103,6 +103,20 @@ def test_a_model_of_whole_batches_is_called_at_most_max_evals_times(max_evals):
     assert max_evals < 100 or found[0].mask[1, 10:20].all()
 
 
+def test_few_rows_only_fill_the_calls_of_a_model_of_whole_batches():
+    x, calls = noise(3, 3, 120), []
+    x[0, 1, 10:20] += 3
+    x[1, 0, 20:100] += 3 * torch.arange(80).sin()
+    x[2, :, 50:55] += 3
+
+    def model(rows):
+        return (rows.abs() - 1).relu().sum((1, 2))
+
+    free = CGSMaskAttribution(model, time_dim=-1).explain(x)
+    CGSMaskAttribution(lambda rows: calls.append(1) or model(rows).view(3), time_dim=-1).explain(x)
+    assert len(calls) <= 1.15 * max(why.rows for why in free)
+
+
 def test_integers_too_large_for_float64_reach_the_model_and_the_answer_unchanged():
     ids, model = 2**60 + 1 + 2 * torch.arange(40).view(2, 1, 20), planted.Recorder(lambda x: x[:, 0, 5:9].sum(1) % 1000)
     found = CGSMaskAttribution(lambda x: model(x).float(), time_dim=-1).explain(ids, 0)

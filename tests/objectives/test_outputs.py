@@ -138,3 +138,12 @@ def test_candidates_with_broken_outputs_never_win(search, bad, fragile):
     found = CGSMaskAttribution(model, time_dim=-1, search=search).explain(planted.series(), 0.0)
     assert not masks(found)[:, fragile[0], fragile[1]].any()
     assert (masks(found) * planted.truth()).sum() >= (18 if search == "guided" else 12)
+
+
+def test_the_cross_entropy_of_a_prediction_that_stays_certain_keeps_its_digits():
+    def model(x):
+        return torch.stack([40 + planted.model(x), torch.zeros(len(x))], 1)
+
+    cgs = CGSMaskAttribution(model, time_dim=-1, objective="cross_entropy", area=10 / 120)
+    (why,) = cgs.explain(planted.series(1), 0.0)
+    assert why.score == pytest.approx(torch.tensor(-40.0).exp().item(), rel=1e-3, abs=0)

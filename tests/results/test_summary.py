@@ -111,6 +111,14 @@ def test_low_values_and_a_low_level_are_one_finding():
     assert [(each.text, each.share) for each in Summary(found).reliances()] == [("a low level of accelerometer y", 1)]
 
 
+def test_a_sample_with_two_like_reasons_counts_once():
+    why = handmade.runner(against=())
+    halves = replace(why.strips[0], start=0, stop=20, part=None), replace(why.strips[0], start=60, stop=99, part=None)
+    twice = replace(why, strips=tuple(replace(half, aspect="values", period=float("nan")) for half in halves))
+    twice = replace(twice, inputs=why.baselines + torch.ones_like(why.inputs))
+    assert [each.share for each in Summary([twice]).reliances()] == [1]
+
+
 def test_totals_rank_a_feature_that_has_no_strip():
     first = Summary([handmade.patient(feature_totals=(-6.0, 1.0, 3.0))]).feature_ranking()[0]
     assert (first.name, first.contribution, first.weight, first.share) == ("Pulse", 6, 0.6, 0)
