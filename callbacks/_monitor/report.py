@@ -83,7 +83,7 @@ class Report:
 
     def _overview(self) -> Image:
         doubted = [str(number) for number, why in enumerate(self.explanations) if why.doubts]
-        note = f"Doubts on sample {listed(doubted, _SENTENCES)}: see {self._prefix}/series." if doubted else ""
+        note = f"Samples with doubts: {listed(doubted, _SENTENCES)}. See {self._prefix}/series." if doubted else ""
         return _raster.overview_picture(self._verdict, bool(self.alarm), self._relies_on(), self._reliances, note)
 
     def _samples(self) -> Image:
@@ -106,7 +106,9 @@ class Report:
 
     def _relies_on(self) -> str:
         samples = counted(len(self.explanations), "sample")
-        return f"Epoch {self._epoch}. " + (f"In {samples}, the model relies on:" if self._reliances else _NO_EVIDENCE)
+        return f"Epoch {self._epoch}. " + (
+            f"The model relies on, in the strips of {samples}:" if self._reliances else _NO_EVIDENCE
+        )
 
     def _heading(self, number: int) -> str:
         label = self.explanations[number].label
