@@ -82,3 +82,11 @@ def test_codes_stay_whole_numbers_against_a_background():
     why = explain(model, data[:1], Background(data[1:]))
     assert why.mask[1].nonzero().ravel().tolist() == list(range(10, 16))
     assert not (model.rows[:, 1] % 1).any()
+
+
+def test_an_event_on_a_level_takes_out_only_what_the_level_leaves():
+    x = 3 + noise(1, 1, 100)
+    x[..., 40:46] += 4
+    why = explain(lambda x: 5 * x.mean((1, 2)) + 0.5 * (x - x.mean(2, keepdim=True) - 2).relu().sum((1, 2)), x)
+    assert {"level", "values"} <= {strip.aspect for strip in why.strips}
+    assert why.without(why.strips + why.against)[0, 41:45].abs().max() < 0.01

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs.search import Search, Survey
 from captum_cgs.search._regression import Regression, closeness, smoothed
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -114,9 +115,18 @@ def test_smoothing_is_a_mean_weighted_by_length_and_closeness(rng):
     np.testing.assert_allclose(smoothed(densities, lengths, closeness(places, 3)), expected, atol=1e-5)
 
 
-def test_the_survey_leads_a_search_for_an_area_to_the_event_in_a_long_series():
+def test_the_survey_tells_the_next_stage_where_a_long_series_gains():
     x = 0.3 * torch.randn(1, 1, 20_000, generator=torch.Generator().manual_seed(0))
-    x[..., 3000:3100] += 3  # which the model does not read
+    x[..., 3000:3100] += 3  # which the model hardly reads
     x[..., 7777:7877] += 3
-    cgs = CGSMaskAttribution(lambda x: x[..., 5000:].square().sum((1, 2)), time_dim=-1, area=0.005)
-    assert cgs.attribute(x, 0.0)[..., 7777:7877].sum() >= 90
+    weights, told = torch.where(torch.arange(20_000) < 5000, 0.01, 1), []
+
+    def listen(archive, rng):
+        told.append(archive.findings.gains)
+        yield from ()
+
+    search = Search((Survey(), listen))
+    cgs = CGSMaskAttribution(lambda x: (weights * x**4).sum((1, 2)), time_dim=-1, area=0.005, search=search)
+    cgs.attribute(x, 0.0)
+    assert 7777 <= told[0].argmax() < 7877
+    assert told[0][7777:7877].mean() > 5 * np.abs(told[0][3000:3100]).mean()

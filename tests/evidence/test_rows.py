@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs._engine.server import Server
 from captum_cgs._evidence.game import Game, Part
 from captum_cgs._evidence.oracle import Oracle
+from captum_cgs._inputs.batch import Batch
+from captum_cgs._model.black_box import BlackBox
 from captum_cgs.baselines import Background
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
@@ -103,18 +106,15 @@ def test_a_model_of_whole_batches_is_called_at_most_max_evals_times(max_evals):
     assert max_evals < 100 or found[0].mask[1, 10:20].all()
 
 
-def test_few_rows_only_fill_the_calls_of_a_model_of_whole_batches():
-    x, calls = noise(3, 3, 120), []
-    x[0, 1, 10:20] += 3
-    x[1, 0, 20:100] += 3 * torch.arange(80).sin()
-    x[2, :, 50:55] += 3
+def test_requests_of_other_sizes_go_in_step_through_a_model_of_whole_batches():
+    def asking(requests, size):
+        for _ in range(requests):
+            yield from oracle_of(cells=120).changes_for(np.ones((size, 120)))
 
-    def model(rows):
-        return (rows.abs() - 1).relu().sum((1, 2))
-
-    free = CGSMaskAttribution(model, time_dim=-1).explain(x)
-    CGSMaskAttribution(lambda rows: calls.append(1) or model(rows).view(3), time_dim=-1).explain(x)
-    assert len(calls) <= 1.15 * max(why.rows for why in free)
+    box = BlackBox(model := planted.Recorder(), Batch.checked(planted.series(2), -1))
+    box.whole_batches = True
+    Server(box, 0).run([asking(1, 10), asking(10, 1)], lambda outputs, _: outputs.view(-1, 1), lambda _: None)
+    assert len(model.calls) == 10
 
 
 def test_integers_too_large_for_float64_reach_the_model_and_the_answer_unchanged():
