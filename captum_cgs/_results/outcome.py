@@ -59,7 +59,9 @@ def log_odds(why: Explanation) -> tuple[float, float]:
     if (index := explained_class(why)) is None or why.reference_prediction is None:
         return math.nan, math.nan
     logits = torch.stack([why.prediction.flatten(), why.reference_prediction.flatten()]).double()
-    value, reference = (logits[:, index] - logits[:, torch.arange(logits.shape[1]) != index].logsumexp(1)).tolist()
+    value, reference = (
+        logits[:, index] - logits[:, torch.arange(logits.shape[1], device="cpu") != index].logsumexp(1)
+    ).tolist()
     return value, reference
 
 

@@ -20,7 +20,9 @@ def test_it_gives_the_mask_of_the_cpu(name):
     cgs = CGSMaskAttribution(
         lambda x: torch.stack([x[:, 0].sum(1), 2 + 0 * x[:, 1, 0]], 1), time_dim=-1, output="logits"
     )
-    expected = QUESTIONS[name](cgs, x).mask
-    assert expected.any()
+    expected = QUESTIONS[name](cgs, x)
+    assert expected.strips
     with Simulation():
-        assert QUESTIONS[name](cgs, x.to(DEVICE)).mask.equal(expected)
+        assert QUESTIONS[name](cgs, x.to(DEVICE)).mask.equal(expected.mask)
+    with Simulation(), DEVICE:  # as the default device too
+        assert QUESTIONS[name](cgs, x).summary == expected.summary
