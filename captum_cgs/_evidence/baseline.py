@@ -29,7 +29,7 @@ class Baseline(NamedTuple):
 
 def propose_baselines(sample: Sample, oracle: Oracle) -> Asking[list[Baseline]]:
     """The best, and the next best if there is one."""
-    edits = [Edit("given", sample.baseline, np.ones(len(sample.is_open), bool), 1)]
+    edits = [Edit("given", sample.centre, np.ones(len(sample.is_open), bool), 1)]
     if sample.draws is not None:
         return (yield from _for_background(sample, oracle, sample.draws, edits[0]))
     if sample.is_open.any():
@@ -40,10 +40,6 @@ def propose_baselines(sample: Sample, oracle: Oracle) -> Asking[list[Baseline]]:
 
 
 def _for_background(sample: Sample, oracle: Oracle, draws: Floats, mean: Edit) -> Asking[list[Baseline]]:
-    if not sample.is_continuous.all():  # the mean of codes is no code
-        is_code = ~sample.is_continuous & (sample.sums((draws % 1 > 0).sum(0)) == 0)
-        middle = signals.quantiles(draws.T, [0.5])[:, 0]
-        mean = mean._replace(values=np.where(is_code.repeat(sample.layout.steps), middle, mean.values))
     changes = yield from oracle.changes_for(sample.replaced_by(np.vstack([draws, mean.values])))
     changes, of_mean = changes[:-1], changes[-1]
     if len(failed := np.flatnonzero(np.isnan(changes).any(1) & np.isnan(draws).any(1))):  # it cannot take their gaps
@@ -57,14 +53,21 @@ def _for_background(sample: Sample, oracle: Oracle, draws: Floats, mean: Edit) -
         return [Baseline(mean.values, of_mean, ("given",) * len(mean.applies), np.full(len(mean.applies), np.nan))]
     typical = draws[np.nan_to_num(np.linalg.norm(changes - changes.mean(0), axis=1), nan=np.inf).argmin()]
     own = [edit._replace(handicap=tuning.HANDICAP) for edit in plain_edits(sample) if edit.handicap <= tuning.HANDICAP]
-    picked = yield from _picked(
-        sample, oracle, [mean, Edit("given", typical, mean.applies, tuning.LEVEL_HANDICAP), *own]
-    )
+    # The mean of a few draws is ragged with their events, and its level alone is not.
+    levels = np.concatenate([signals.quantiles(grid, [0.5]) for grid in sample.grids(mean.values)])[:, 0]
+    own.append(Edit("given", levels.repeat(sample.layout.steps), mean.applies, 1))
+    edits = [mean, Edit("given", typical, mean.applies, tuning.DRAW_HANDICAP), *own]
+    distances = np.square(sample.difference(np.vstack([draws, mean.values]))).sum(1)
+    if (nearest := distances.argmin()) < len(draws):  # as a draw in the same phase is
+        edits.append(Edit("given", draws[nearest], mean.applies, tuning.HANDICAP))
+    # Where the draws and their mean move a lone output the same way, that is the way to undo.
+    agree = len(of_mean) == 1 and of_mean @ changes.mean(0) > 0
+    picked = yield from _picked(sample, oracle, edits, of_mean if agree else None)
     return [baseline._replace(draws=Draws(draws, changes)) for baseline in picked]
 
 
-def _picked(sample: Sample, oracle: Oracle, edits: list[Edit]) -> Asking[list[Baseline]]:
-    contest, baselines = Contest(sample, oracle, edits), []
+def _picked(sample: Sample, oracle: Oracle, edits: list[Edit], toward: Floats | None = None) -> Asking[list[Baseline]]:
+    contest, baselines = Contest(sample, oracle, edits, toward), []
     for choice, change in (yield from contest.leaders()):
         names, periods = np.full(len(choice), "given", object), np.full(len(choice), np.nan)
         for number, edit in enumerate(contest.edits):

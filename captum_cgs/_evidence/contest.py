@@ -13,10 +13,16 @@ _AS_GIVEN = -1
 
 
 class Contest:
-    """A choice is the number of an edit for each feature. The first edit is the default."""
+    """A choice is the number of an edit for each feature. The first edit is the default.
 
-    def __init__(self, sample: Sample, oracle: Oracle, edits: list[Edit]) -> None:
+    To undo is to move the outputs `toward` a known reference; or else down, for a class or a target; or else to zero.
+    """
+
+    def __init__(self, sample: Sample, oracle: Oracle, edits: list[Edit], toward: Floats | None) -> None:
         self.sample, self.oracle, self._whole = sample, oracle, float(np.linalg.norm(oracle.prediction))
+        self._back = -np.ones(1) if oracle.is_directed else -oracle.prediction / (self._whole or 1)
+        if toward is not None:
+            self._back, self._whole = toward / np.linalg.norm(toward), max(self._whole, float(np.linalg.norm(toward)))
         self.edits = [edits[0], *(edit for edit in edits[1:] if edit.applies.any())][
             : 1 + max(oracle.rows_left, 0) // 8
         ]
@@ -66,10 +72,15 @@ class Contest:
 
     def _past_levels(self, choice: Indices, change: Floats, by_zero: Floats, merit: float) -> tuple[Indices, Floats]:
         """A sample's own edits hide its levels. Zero is favoured where only it undoes the prediction."""
-        prediction, stands = self.oracle.prediction, (1 - tuning.UNDONE) * self._whole
-        left = prediction + np.stack([change, by_zero])
-        own, of_zero = left[:, 0] * np.sign(prediction) if self.oracle.is_log_odds else np.linalg.norm(left, axis=1)
-        if own > stands > 8 * of_zero and (merit * tuning.LEVEL_HANDICAP**2 >= 1 or self._holds_zero):
+        prediction, left = self.oracle.prediction, self.oracle.prediction + np.stack([change, by_zero])
+        if self.oracle.is_log_odds:
+            own, of_zero = left[:, 0] * np.sign(prediction)
+            only_zero_undoes = (
+                own > -1 and of_zero < min(own, 1) - 1
+            )  # in log-odds: a near tie is not yet another class
+        else:
+            only_zero_undoes = np.linalg.norm(left[0]) > (1 - tuning.UNDONE) * self._whole > 8 * np.linalg.norm(left[1])
+        if only_zero_undoes and (merit * tuning.LEVEL_HANDICAP**2 >= 1 or self._holds_zero):
             return self.edits[1].applies.astype(int), by_zero
         return choice, change
 
@@ -102,14 +113,17 @@ class Contest:
         return choices[merits.argmax()], changes[merits.argmax()]
 
     def _undone(self, changes: Floats, sizes: Floats | float = 0) -> Floats:
-        """How far each change takes the outputs back, up to turning their sign. Back is down, or else toward zero.
+        """How far each change takes the outputs back, up to turning their sign.
 
         Far from its data a model may say anything, so there an edit counts only as far as it ends at zero.
         """
         prediction, whole, is_directed = self.oracle.prediction, self._whole or np.inf, self.oracle.is_directed
-        back = -changes[:, 0] if is_directed else -changes @ prediction / whole
-        away = np.linalg.norm(changes, axis=1) * (tuning.AWAY**3 if is_directed else tuning.AWAY)
-        undone = np.maximum(np.minimum(back, 2 * whole), np.minimum(away, tuning.AWAY * whole))
+        has_direction = is_directed or self.sample.draws is not None
+        away = np.linalg.norm(changes, axis=1) * tuning.AWAY
+        undone = np.maximum(
+            np.minimum(changes @ self._back, 2 * whole),
+            np.minimum(away, tuning.AWAY * whole) * (tuning.AWAY**2 if has_direction else 1),
+        )
         ends_at_zero = (1 - np.linalg.norm(prediction + changes, axis=1) / whole).clip(0.01)
         return undone * np.where((np.array(sizes) > tuning.FAR**2) & (not self.oracle.is_log_odds), ends_at_zero, 1)
 
@@ -119,9 +133,13 @@ class Contest:
         # A feature that hardly matters saves little by a small edit, but pays in full for a large one.
         size = np.minimum(handicapped, 4) @ self._relevance + (handicapped - 4).clip(0) @ (self._relevance > 0)
         undone = self._undone(changes, sizes @ self._relevance)
-        # A small edit that leaves standing much of what the default undoes would hide that evidence.
-        is_asked_for = self.sample.draws is not None
-        bar = 0.9 * self._by_default if is_asked_for else tuning.UNDONE * min(self._by_default, self._whole or np.inf)
+        names = np.array([edit.name for edit in self.edits])[choices]
+        bar = np.full(len(choices), tuning.AS_MUCH * self._by_default)
+        if self.sample.draws is not None:  # the sample's own edits stand in for a Background only if they undo
+            bar[(names != "given").any(1)] = max(bar[0], tuning.UNDONE * self._whole)
+        else:  # a running median keeps what is slower than an event, such as padding, so it need not match the default
+            is_smooth = (names == "running median") @ self._relevance > 0.5
+            bar[is_smooth] = tuning.UNDONE * min(self._by_default, self._whole or np.inf)
         merits = undone / np.sqrt(size + 1e-300) * ~(undone < bar) * (size > 0)
         return np.where(np.isnan(merits), -1, merits)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from captum_cgs._evidence import tuning
 from captum_cgs._evidence.oracle import Oracle
+from captum_cgs._evidence.strips import trains
 from captum_cgs._evidence.weighing import Weighed
 
 _REMEDY = "Pass a Background of ordinary samples, or another baseline."
@@ -16,14 +17,15 @@ class Doubt(NamedTuple):
     fails_mask: bool  # as opposed to there being little to explain
 
 
-def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool) -> list[Doubt]:
+def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool, is_own_edit: bool) -> list[Doubt]:
     """`way` leads from the reference to the prediction."""
     value = float(oracle.prediction @ oracle.weights)
     carried, undone = sum(piece.share for piece in weighed.strips), -weighed.masked
     more = "Raise max_evals." if is_cut_short else "Read the totals, or pass feature_mask to explain coarser parts."
-    if oracle.is_log_odds and value > 0 and way < value / 2:
-        sentence = "The baseline gets the same class, so little sets this sample apart from it."
-        return [Doubt(f"{sentence} Pass a Background of other classes, or ask versus= one of them.", False)]
+    if oracle.is_log_odds and value > 0 and way < min(value / 2, 1):
+        apart = "more surely, so read the strips against it" if way < -1 else "too, so little sets this sample apart"
+        remedy = "Pass a Background of samples from other classes."
+        return [Doubt(f"The baseline gets this class {apart}. {remedy}", False)]
     if oracle.is_random and oracle.tolerance > abs(way) / 2:
         sentence = "The model's outputs vary between calls nearly as much as the inputs move them."
         return [Doubt(f"{sentence} Turn off its dropout, or return a mean over more sampled paths.", True)]
@@ -34,8 +36,15 @@ def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool) -
         return [Doubt(f"{sentence} baseline is stranger than the sample. {_REMEDY}", True)]
     if weighed.strips and undone < -oracle.tolerance:
         return [Doubt(f"Taking the strips out moves the prediction the wrong way. {_REMEDY}", True)]
+    if weighed.against and not weighed.strips:
+        return [
+            Doubt(f"The baseline scores higher than the sample, so no strip speaks for this output. {_REMEDY}", False)
+        ]
     if not way > max(oracle.least, oracle.tolerance):
         return []
+    if is_own_edit and not oracle.is_log_odds and way < tuning.ENOUGH * abs(value) and len(trains(weighed.strips)) > 2:
+        sentence = "Edits of the sample itself leave most of the output, and cannot show what lasts throughout."
+        return [Doubt(f"{sentence} {_REMEDY}", False)]
     if carried < tuning.ENOUGH * way:
         sentence = f"The strips carry only {carried / way:.0%} of the way from the baseline: the rest is spread thinly."
         return [Doubt(f"{sentence} {more}", True)]

@@ -43,19 +43,27 @@ def plain_edits(sample: Sample) -> list[Edit]:
         Edit("other features", np.concatenate(fitted, None), is_related & sample.is_continuous, tuning.HANDICAP)
     )
     if sample.aspects:
-        edits += _usual_cycles(sample, grids)
+        edits += _usual_cycles(sample, grids, median)
     return edits
 
 
-def _usual_cycles(sample: Sample, grids: list[Floats]) -> Iterator[Edit]:
+def _usual_cycles(sample: Sample, grids: list[Floats], median: Floats) -> Iterator[Edit]:
     found: dict[int, tuple[Floats, list[float]]] = {}
     for first, grid in zip(np.cumsum([0, *map(len, grids)]).tolist(), grids, strict=False):
         for row, periods in signals.likely_periods(grid, tuning.REPEATS, tuning.LEAST_PERIODS).items():
-            # The shortest goes with the best few, since its cycles lie nearest.
-            found[first + row] = grid[row], list(dict.fromkeys([*periods[: tuning.CYCLES - 1], periods[-1]]))
+            # The shortest has the nearest cycles. A multiple reaches past an event that lasts for several.
+            longer = [
+                each for each in (3 * periods[-1],) if each * tuning.LEAST_PERIODS < grid.shape[1] and len(periods) < 2
+            ]
+            found[first + row] = grid[row], list(dict.fromkeys([*periods[: tuning.CYCLES - 1], periods[-1], *longer]))
     for rank in range(max((len(own) for _, own in found.values()), default=0)):
         values, chosen = np.zeros(sample.layout.cells), np.full(len(sample.is_open), np.nan)
         for feature, (series, own) in found.items():
-            chosen[feature] = own[min(rank, len(own) - 1)]
-            values[sample.cells_of(feature)] = signals.usual_cycle(series, chosen[feature])
+            period = own[min(rank, len(own) - 1)]
+            values[sample.cells_of(feature)] = cycle = signals.usual_cycle(series, period)
+            misfits = np.abs(series - np.array([cycle, median[feature].repeat(len(series))]))
+            # A long event raises the mean misfit, and between pulses both fit alike, so either measure will do.
+            own_fit, flat_fit = np.column_stack([misfits.mean(1), signals.quantiles(misfits, [0.5])])
+            if (own_fit < tuning.FITS * flat_fit).any():
+                chosen[feature] = period
         yield Edit("usual cycle", values, ~np.isnan(chosen) & sample.is_float, tuning.HANDICAP, chosen)

@@ -44,11 +44,12 @@ class Lanes:
         free = np.flatnonzero(sample.maskable[units.first_cell] & (rank[space.feature] >= 0))
         free = free[np.argsort(rank[space.feature[free]], kind="stable")]
         shares = np.abs(features.shares) / (np.abs(features.shares).max() or 1)
-        remainder, unnamed = sample.difference(baseline), np.ones(len(shares))
+        remainder, left = sample.difference(baseline), np.ones((2, len(shares)))
         is_gap = sample.differs_from(baseline) & (remainder == 0)  # a value is missing on one side
         for reason in reasons:
             remainder[sample.cells_of(reason.feature)] -= reason.part
-            unnamed[reason.feature] -= reason.share
+            left[:, reason.feature] -= reason.share, reason.sway
+        unnamed = np.maximum(left[0], left[1] / 2)
         # What reasons leave of a feature may cancel out, as a wave does in a mean. It needs a share to get a lane.
         own = free[unnamed[space.feature[free]] >= tuning.REASON]
         lane = np.cumsum(np.diff(space.feature[own], prepend=-1) != 0) - 1

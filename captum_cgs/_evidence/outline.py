@@ -78,7 +78,7 @@ def _prices(
         if (own := (lanes.reason[starts] == reason) & ~is_static).any():
             means[own], extents[own] = mean, _ = strength(smooth[own], lengths[own])
             prices[own] = tuning.PRICE * mean
-            if reason >= 0 and lanes.reasons[reason].aspect in ("level", "trend"):
+            if reason >= 0 and lanes.reasons[reason].aspect == "trend":  # its middle is near nothing
                 prices[own] = tuning.LEAST_PRICE * mean
             elif reason < 0:
                 around = (lane == lane[own][np.abs(smooth[own]).argmax()]) & (np.abs(smooth) < tuning.PRICE * mean)
@@ -101,10 +101,9 @@ def whole_facts(lanes: Lanes, runs: list[Run], shares: Floats) -> list[Run]:
         is_constant = varies.any() and not varies[sample.units.space.feature[lanes.unit[start]]]
         own = [run for run in runs if start <= run.start < stop]
         inside, sizes = as_mask(own, len(lanes))[start:stop], np.abs(shares[start:stop])
-        if (
-            (is_line or is_constant)
-            and inside.mean() > 1 / 3
-            and sizes[~inside].sum() >= tuning.FAINT / 3 * sizes.sum()
+        outside = sizes[~inside].sum() / sizes.sum()
+        if (is_constant and outside > 1e-3) or (
+            is_line and inside.mean() > (1 / 3 if outside > tuning.FAINT / 3 else 0.8)
         ):
             whole = Run(start, stop, shares[start:stop].sum())
             runs = [whole if run is own[0] else run for run in runs if run not in own[1:]]

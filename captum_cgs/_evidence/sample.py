@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from captum_cgs._evidence import signals
 from captum_cgs._inputs.layout import Layout
 from captum_cgs.search._space import Floats, Masks
 from captum_cgs.search._units import Units
@@ -53,6 +54,14 @@ class Sample:
             return self.is_float
         distinct = np.concatenate([(np.diff(np.sort(grid)) > 0).sum(1) for grid in self.grids(self.known)])
         return self.is_float & (has_fractions | (distinct >= _MOST_CODES))
+
+    @cached_property
+    def centre(self) -> Floats:
+        """The baseline, but with a code that the draws hold where their mean would be no code."""
+        if self.draws is None or self.is_continuous.all():
+            return self.baseline
+        is_code = ~self.is_continuous & (self.sums((self.draws % 1 > 0).sum(0)) == 0)
+        return np.where(is_code.repeat(self.layout.steps), signals.quantiles(self.draws.T, [0.5])[:, 0], self.baseline)
 
     def differs_from(self, baseline: Floats) -> Masks:
         return self.maskable & (self.values != baseline) & ~(np.isnan(self.values) & np.isnan(baseline))

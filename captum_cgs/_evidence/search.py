@@ -14,7 +14,7 @@ from captum_cgs._evidence.oracle import Asking, Oracle
 from captum_cgs._evidence.outline import whole_facts
 from captum_cgs._evidence.sample import Sample
 from captum_cgs._evidence.sift import sift
-from captum_cgs._evidence.strips import Piece, beside_parts, confirmed, list_strips
+from captum_cgs._evidence.strips import Piece, beside_parts, confirmed, list_strips, parts_of
 from captum_cgs._evidence.weighing import Scales, Weighed, rows_to_keep
 from captum_cgs._evidence.what import find_reasons
 from captum_cgs._evidence.where import locate
@@ -91,14 +91,15 @@ class EvidenceSearch:
             self.sample, baseline = yield from without_fragile(self.sample, oracle, baseline)
         oracle.aim(baseline.change)
         found = yield from self._find(baseline)
-        found = yield from self._beside_levels(baseline, found)
+        found = yield from self._beside_lines(baseline, found, "level")
 
         scales = yield from Scales.against(self.sample, oracle, baseline, self.rng)
         weighed = yield from scales.weigh(found.pieces)
         if (yield from self._points_the_other_way(scales, weighed)):
             oracle.weights, found = -oracle.weights, found.turned()
             weighed = yield from scales.weigh(found.pieces)
-        doubts = check(oracle, weighed, scales.way, is_cut_short=self._budget < 2 * self.settings.pairs)
+        is_cut_short, is_own_edit = self._budget < 2 * self.settings.pairs, bool(self.sample.is_open.any())
+        doubts = check(oracle, weighed, scales.way, is_cut_short=is_cut_short, is_own_edit=is_own_edit)
         return Answer(baseline, oracle.weights, found, scales, weighed, doubts)
 
     def _find(self, baseline: Baseline) -> Asking[Found]:
@@ -122,34 +123,31 @@ class EvidenceSearch:
         located = yield from sift(lanes, located, oracle.rows_left - min(reserve, reserve * len(located.runs) // 4))
         return Found(list_strips(lanes, baseline, located), features, lanes.by_unit(located.shares))
 
-    def _beside_levels(self, baseline: Baseline, found: Found) -> Asking[Found]:
-        """A level that passes through to the output, as in a forecast, dwarfs its trend and season. Find those."""
+    def _beside_lines(self, baseline: Baseline, found: Found, aspect: str) -> Asking[Found]:
+        """A level that passes through to the output, as in a forecast, dwarfs a trend, and that a season."""
         sample, oracle = self.sample, self.oracle
-        levels = [piece for piece in found.pieces if piece.aspect == "level" and piece.part is not None]
-        if (
-            oracle.is_log_odds
-            or not levels
-            or levels[0] is not found.pieces[0]
-            or oracle.rows_left < 2 * self.settings.pairs
-        ):
+        lines = [piece for piece in found.pieces if piece.aspect == aspect and piece.part is not None]
+        has_rows = oracle.rows_left >= 2 * self.settings.pairs
+        if oracle.is_log_odds or not lines or lines[0] is not found.pieces[0] or not has_rows:
             return found
-        raised, edits = baseline.values.copy(), list(baseline.edits)
-        for feature, part in {each.feature: each.part for each in levels if each.part is not None}.items():
-            raised[sample.cells_of(feature)] += part[np.abs(part).argmax()]
-            edits[feature] = "median"
+        raised, edits = baseline.values + parts_of(sample, lines), list(baseline.edits)
+        for piece in lines:
+            edits[piece.feature] = "median"
         (change,) = yield from oracle.changes_for(sample.replaced_by(raised[None]))
-        shapes_outputs = np.ptp(change) > np.ptp(oracle.prediction) / 2 > 0
+        shapes_outputs = np.ptp(change) > tuning.FAINT * np.ptp(oracle.prediction) > 0
         if not (shapes_outputs or np.linalg.norm(change) > tuning.FAINT * np.linalg.norm(baseline.change)):
             return found
-        weights = oracle.weights
+        weights, beside = oracle.weights, baseline._replace(values=raised, change=change, edits=tuple(edits))
         oracle.aim(change)
-        details = (yield from self._find(baseline._replace(values=raised, change=change, edits=tuple(edits)))).pieces
+        details = yield from self._find(beside)
+        if aspect == "level" and len(change) > 1:
+            details = yield from self._beside_lines(beside, details, "trend")
         oracle.weights = weights
-        # Beside a level that is far larger, only what has a name is worth a row.
-        details = [
-            each for each in details if each.part is not None or abs(each.share) > tuning.FAINT * levels[0].share
+        # Beside something far larger, only what has a name is worth a row.
+        named = [
+            each for each in details.pieces if each.part is not None or abs(each.share) > tuning.FAINT * lines[0].share
         ]
-        pieces = levels + [piece._replace(is_detail=True) for piece in details]
+        pieces = lines + [piece._replace(is_detail=True) for piece in named]
         return found._replace(pieces=beside_parts(sample, baseline, pieces))
 
     def _points_the_other_way(self, scales: Scales, weighed: Weighed) -> Asking[bool]:

@@ -21,7 +21,7 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
         run for run in found.runs[:_PROBED_RUNS] if abs(run.share) > _CLEAR * oracle.tolerance * (run.stop - run.start)
     ]
     runs = [run for run in runs if run.stop - run.start > 1 and abs(run.share) >= tuning.FAINT * abs(runs[0].share)]
-    if not runs or oracle.is_random or spare_rows < 8 * len(runs):
+    if not runs or oracle.is_random or spare_rows < 9 * len(runs):
         return found
     last_row = oracle.rows_left - spare_rows
     probes = np.array([_probes(lanes, run) for run in runs])
@@ -31,7 +31,13 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
         shares = yield from _read_positions(lanes, found, lane, has_holes, last_row)
         if shares is not None:
             found = _within(lanes, found, lane, shares, has_holes)
-    return found
+    # Where rows were too few to bisect, the probes still hold.
+    dead = set(probes[is_dead].tolist())
+    runs = [
+        run._replace(start=run.start + (run.start in dead), stop=run.stop - (run.stop - 1 in dead))
+        for run in found.runs
+    ]
+    return found._replace(runs=[run for run in runs if run.start < run.stop])
 
 
 def _probes(lanes: Lanes, run: Run) -> list[int]:
@@ -67,6 +73,8 @@ def _read_positions(lanes: Lanes, found: Located, lane: int, has_holes: bool, la
     cuts = [end for run in found.runs for end in run[:2]]
     others = (lanes.lane != lane).astype(int)
     for context in (True, False, True, False, None):
+        if lanes.oracle.rows_left - 8 < last_row:
+            break
         players = np.where(unread, 0, 1 + others)
         kept = np.array([[own, read, rest] for read, rest in ((1, 1), (0, 1), (1, 0), (0, 0)) for own in (1, 0)], bool)
         changes = yield from lanes.game(players, 2).changes(kept)

@@ -109,14 +109,16 @@ def bands(series: Floats, octaves: float, cycles: float) -> Floats:
     return np.stack([np.fft.irfft(spectrum * (1 - np.abs(places - band)).clip(0))[:steps] for band in range(last + 1)])
 
 
-def peak(series: Floats) -> tuple[float, float]:
-    """The period of the spectrum's peak, and the share of the energy that lies near it."""
+def peak(series: Floats) -> tuple[float, float, float]:
+    """The period of the spectrum's peak, the share of the energy near it, and its height over the rest's usual one."""
     steps = len(series)
     size = max(steps, min(8 * steps, 2**15))  # padding places the peak of a short series more finely
     power = np.abs(np.fft.rfft(series * np.sin(np.pi * (np.arange(steps) + 0.5) / steps), size)) ** 2
+    power /= power.sum() or 1
     top = max(int(power.argmax()), 1)
-    reach = int(max(size / steps, 0.08 * top))
-    return size / top, float(power[max(top - reach, 0) : top + reach + 1].sum() / (power.sum() or 1))
+    height, reach = power[top], int(max(1.5 * size / steps, 0.08 * top))
+    power[max(top - reach, 0) : top + reach + 1] = 0
+    return size / top, float(1 - power.sum()), float(height * power.sum() / (power @ power + 1e-300))
 
 
 def envelope(series: Floats) -> Floats:

@@ -37,13 +37,15 @@ def list_strips(lanes: Lanes, baseline: Baseline, found: Located) -> list[Piece]
     """The strongest first."""
     pieces = [_described(lanes, baseline, run) for run in _fitted(lanes, found.runs, found.shares)]
     pieces = beside_parts(lanes.sample, baseline, _strongest(_joined(pieces), None))
-    return _strongest(pieces, tuning.MOST_STRIPS if found.is_wide else None)
+    if found.is_wide:
+        return sorted(pieces, key=lambda piece: -abs(piece.share))[: tuning.MOST_STRIPS]
+    return _strongest(pieces, tuning.MOST_STRIPS if lanes.sample.aspects and found.noise > 1e-3 else None)
 
 
 def confirmed(lanes: Lanes, baseline: Baseline, found: Located) -> list[Reason]:
     """The reasons, less the bands whose strongest run turned out to be a piece of an event, which they blur."""
     strongest = {lanes.reason[run.start]: run for run in sorted(found.runs, key=lambda run: abs(run.share))}
-    names = {number: _described(lanes, baseline, run).aspect for number, run in strongest.items()}
+    names = {number: _described(lanes, baseline, run).aspect for number, run in strongest.items() if number >= 0}
     return [
         reason
         for number, reason in enumerate(lanes.reasons)
@@ -85,6 +87,15 @@ def game_of(sample: Sample, oracle: Oracle, baselines: Floats, players: Sequence
             else:
                 parts.append(Part(_cells(sample, piece), piece.part, np.array([player])))
     return Game(sample, oracle, baselines, sample.units.to_cells(by_unit, len(players)), parts)
+
+
+def parts_of(sample: Sample, pieces: list[Piece]) -> Floats:
+    """For each cell, the sum of their parts."""
+    parts = np.zeros(sample.layout.cells)
+    for piece in pieces:
+        if piece.part is not None:
+            parts[_cells(sample, piece)] += piece.part
+    return parts
 
 
 def _cells(sample: Sample, piece: Piece) -> slice:
@@ -133,9 +144,7 @@ def beside_parts(sample: Sample, baseline: Baseline, pieces: list[Piece]) -> lis
     Values that mostly run along with the part are the lesser side of the same thing, and go into their feature's total.
     """
     parts = [piece for piece in pieces if piece.aspect not in ("values", "break") and piece.part is not None]
-    left, kept = sample.difference(baseline.values), []
-    for piece in parts:
-        left[_cells(sample, piece)] -= np.asarray(piece.part)
+    left, kept = sample.difference(baseline.values) - parts_of(sample, parts), []
     for piece in pieces:
         met = [each for each in parts if each.start < piece.stop and piece.start < each.stop]
         if piece.aspect not in ("values", "break") or not met:

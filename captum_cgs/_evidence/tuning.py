@@ -3,11 +3,14 @@
 # The baseline. Larger handicaps keep the median more often, and miss more levels and breaks.
 HANDICAP = 1.3  # on an edit that follows the series, such as its running median or its usual cycle
 LEVEL_HANDICAP = 2.0  # on another level, such as zero, which may be evidence for something else
+DRAW_HANDICAP = 6.0  # on one draw of a Background, whose own events blur the sample's
 FAR = 3  # in a feature's spread: an edit beyond this is far from the data
 AWAY = 0.25  # what moving the output away from zero counts for, beside moving it back
 UNDONE = 0.6  # of the prediction: an edit that undoes this much will do
+AS_MUCH = 0.85  # of what the default undoes: an edit that undoes less would hide evidence
 WINDOW = 0.25  # of the series: a running median takes out events of up to half that length
 REPEATS = 0.3  # the autocorrelation from which a usual cycle is worth a row
+FITS = 0.75  # of the median's misfit: a cycle that leaves more is chance
 CYCLES = 3  # periods that are offered for it
 RELATED = 0.1  # of a feature's variance: if the others leave less unexplained, their prediction is worth a row
 
@@ -20,12 +23,12 @@ LEAST_PERIODS = 2.5  # that make a rhythm
 LEADING, MOST_LEADING = 0.3, 4  # the features that are split into parts: by their share of the largest, and in all
 NEIGHBOUR = 0.25  # of a band's share, at which the next band joins it
 REASON, NAMED = 0.15, 0.6  # of a feature's share: for one part to count, and for all that count together
-NARROW = 0.6  # of a rhythm's energy lies at its period
+NARROW, PROMINENT = 0.85, 8  # a rhythm has that much of its energy at its period, or a peak that many times the rest
 FINE = 8  # steps: noise has a shorter period
 SPARSE = 0.47  # median over root mean square, under which a series is pulses on a quiet level
 
 # Where. More pairs and slots sharpen the strips, and cost rows and time.
-FIRST_PAIRS, LATER_PAIRS = 24, 16
+FIRST_PAIRS, LATER_PAIRS = 18, 14
 PAIRS_PER_RUN = 12  # before an answer may count as settled
 SETTLED = 0.9  # the overlap of two rounds' masks that ends the search
 SLOTS, MOST_SLOTS = 96, 600

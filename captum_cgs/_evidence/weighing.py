@@ -6,7 +6,7 @@ import numpy as np
 
 from captum_cgs._evidence import tuning
 from captum_cgs._evidence.baseline import Baseline, Draws
-from captum_cgs._evidence.features import Features
+from captum_cgs._evidence.features import Features, measure_features
 from captum_cgs._evidence.oracle import Asking, Oracle
 from captum_cgs._evidence.sample import Sample
 from captum_cgs._evidence.strips import Piece, game_of, trains
@@ -119,6 +119,10 @@ class Scales:
             ends = zip(read.tolist(), feature.searchsorted(read), feature.searchsorted(read, "right"), strict=True)
             values, _ = yield from self._shapley_values([[Piece(each, start, stop, 1.0)] for each, start, stop in ends])
             totals[read] = np.nan_to_num(values)
+        elif has_draws and 8 * min(len(read), tuning.GROUPS) <= self.oracle.rows_left:  # their mean must do
+            mean = self.sample.centre
+            (change,) = yield from self.oracle.changes_for(self.sample.replaced_by(mean[None]))
+            totals = (yield from measure_features(self.sample, self.oracle, mean, change)).shares
         # What interactions of three or more leave over goes to each by its size.
         return totals + np.nan_to_num(self.way - totals.sum()) * np.abs(totals) / (np.abs(totals).sum() or 1)
 

@@ -16,9 +16,10 @@ from captum_cgs.search._space import Floats
 class Reason(NamedTuple):
     feature: int
     aspect: str
+    period: float
     part: Floats  # for each of the feature's cells
     share: float  # of its feature's
-    period: float = np.nan
+    sway: float  # likewise, of all that its feature's parts move the output either way
 
 
 def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: Features) -> Asking[list[Reason]]:
@@ -41,14 +42,14 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
         return []
     game = Game(sample, oracle, baseline.values[None], np.full(sample.layout.cells, len(parts)), parts)
     alone, without = yield from game.pairs(np.eye(len(parts), len(parts) + 1, dtype=bool))
-    shares = np.nan_to_num(alone - baseline.change @ oracle.weights) - np.nan_to_num(without)
+    effects = np.nan_to_num([alone - baseline.change @ oracle.weights, -without])
     reasons = []
     for feature, (kinds, values) in splits.items():
-        own, shares = np.split(shares, [len(kinds)])
-        own = (own * np.sign(features.shares[feature]) - oracle.tolerance).clip(0)
-        series = sample.known[sample.cells_of(feature)]
+        own, effects = np.split(effects, [len(kinds)], 1)
+        shares, sways = (own.sum(0) * np.sign(features.shares[feature]) - oracle.tolerance).clip(0), np.abs(own).sum(0)
+        weights = np.array([each / (each.sum() or 1) for each in (shares, sways)])
         # Pulses are worth listing one by one only where there is little else to list.
-        found = _reasons(feature, kinds, values, own / (own.sum() or 1), series, len(leading) <= 2)
+        found = _reasons(feature, kinds, values, weights, sample.known[sample.cells_of(feature)], len(leading) <= 2)
         reasons += found if sum(reason.share for reason in found) >= tuning.NAMED else []
     return reasons
 
@@ -56,8 +57,8 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
 def split(series: Floats, is_known: np.ndarray, *, has_level: bool) -> tuple[list[str], Floats]:
     """The kinds and values of parts that add up to it: its level, its trend, its slow movement, and faster bands.
 
-    An event leaves a mean and a slope too. They count as parts only where they outweigh the slow movement, or
-    where most of the series has that level.
+    An event leaves a mean and a slope too. They count as parts only where most of the series has that level,
+    and where the slope outweighs the slow movement.
     """
     steps = np.flatnonzero(is_known)
     span = np.arange(steps[0], steps[-1] + 1)
@@ -65,7 +66,7 @@ def split(series: Floats, is_known: np.ndarray, *, has_level: bool) -> tuple[lis
     lines = {"level": np.full(len(span), filled.mean()), "trend": ramp * (ramp @ filled) / (ramp @ ramp)}
     bands = signals.bands(filled - lines["level"] - lines["trend"], tuning.BAND, tuning.LEAST_PERIODS)
     slow, level = bands[0] @ bands[0] + 1e-300, filled.mean()
-    is_offset = len(span) * level**2 > slow or abs(np.median(filled) - level) < abs(level) / 3
+    is_offset = np.median(filled) * level > level**2 * (1 / 3 if len(span) * level**2 > 3 * slow else 2 / 3)
     counts = {"level": has_level and is_offset, "trend": lines["trend"] @ lines["trend"] > 3 * slow}
     named = {kind: line for kind, line in lines.items() if counts[kind]}
     bands[0] += sum(line for kind, line in lines.items() if kind not in named)
@@ -75,28 +76,36 @@ def split(series: Floats, is_known: np.ndarray, *, has_level: bool) -> tuple[lis
 
 
 def _reasons(
-    feature: int, kinds: list[str], parts: Floats, shares: Floats, series: Floats, lists_pulses: bool
+    feature: int, kinds: list[str], parts: Floats, weights: Floats, series: Floats, lists_pulses: bool
 ) -> list[Reason]:
+    """The level, the trend, and each strong band with its neighbours. `weights` are the parts' shares and sways."""
     slow = kinds.index("slow")
-    reasons = [Reason(feature, kinds[line], parts[line], shares[line]) for line in range(slow)]
-    left = shares * (np.arange(len(shares)) >= slow)
+    found = [(kinds[line], np.nan, [line]) for line in range(slow)]
+    left = weights[0] * (np.arange(len(kinds)) >= slow)
     while left.sum() >= tuning.REASON:
         first = last = top = int(left.argmax())
         while first > slow and left[first - 1] >= tuning.NEIGHBOUR * left[top]:
             first -= 1
         while last + 1 < len(left) and left[last + 1] >= tuning.NEIGHBOUR * left[top]:
             last += 1
-        joined = slice(first, last + 1)
+        joined = list(range(first, last + 1))
         if first > slow and left[joined].sum() >= tuning.REASON:
-            aspect, period = name_of(part := parts[joined].sum(0), series, lists_pulses=lists_pulses)
-            reasons.append(Reason(feature, aspect, part, left[joined].sum(), period))
+            aspect, period = name_of(parts[joined].sum(0), series, lists_pulses=lists_pulses)
+            # Bands overlap, so a rhythm may show again in what its neighbours have of it.
+            if same := [bands for _, known, bands in found if abs(known / period - 1) < 0.1]:
+                same[0] += joined
+            elif aspect != "values":
+                found.append((aspect, period, joined))
         left[joined] = 0
-    return [reason for reason in reasons if reason.share >= tuning.REASON and reason.aspect != "values"]
+    reasons = [
+        Reason(feature, aspect, period, parts[own].sum(0), *weights[:, own].sum(1)) for aspect, period, own in found
+    ]
+    return [reason for reason in reasons if reason.share >= tuning.REASON]
 
 
 def name_of(part: Floats, series: Floats, *, lists_pulses: bool) -> tuple[str, float]:
     """The aspect and period of some bands, judged where they are strong: "values" if they are pieces of events."""
-    period, _ = signals.peak(part)
+    period, *_ = signals.peak(part)
     strength = signals.moving_mean(part**2, round(period))
     is_strong = (strength >= strength.mean() / 2 + strength.max() / 10) & ~np.isnan(series)
     if is_strong.sum() < tuning.LEAST_PERIODS * period:
@@ -104,11 +113,11 @@ def name_of(part: Floats, series: Floats, *, lists_pulses: bool) -> tuple[str, f
     own, movement = part[is_strong], series[is_strong] - np.median(series[is_strong])
     energy, whole = own @ own, movement @ movement
     is_absent = own @ movement < energy / 2  # the baseline has it, as a usual cycle does where a sensor sticks
-    is_sparse = np.median(np.abs(movement)) < tuning.SPARSE * np.sqrt(whole / len(own))
+    is_sparse = period > 5 and np.median(np.abs(movement)) < tuning.SPARSE * np.sqrt(whole / len(own))
     if is_absent or (lists_pulses and is_sparse and energy > whole / 4):
         return "values", np.nan
     strong = np.flatnonzero(is_strong)
-    period, narrowness = signals.peak((part * is_strong)[strong[0] : strong[-1] + 1])
-    if narrowness > (tuning.NARROW if period < tuning.FINE else tuning.NARROW / 2):
+    period, narrowness, height = signals.peak(part[strong[0] : strong[-1] + 1])
+    if height > tuning.PROMINENT or narrowness > tuning.NARROW / (1 if period < tuning.FINE else 2):
         return "rhythm", period
     return "noise" if period < tuning.FINE else "values", np.nan

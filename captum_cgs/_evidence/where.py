@@ -33,12 +33,13 @@ def locate(
 ) -> Asking[Located]:
     """From at most so many `pairs`. A `hint` is each unit's nearness to the evidence, by an earlier search."""
     firsts = np.flatnonzero(np.diff(lanes.lane, prepend=-1))
-    regression = Regression(firsts[: tuning.MOST_SLOTS // 2], len(lanes))
+    is_apart = (np.arange(len(firsts)) < tuning.MOST_SLOTS // 2) | (lanes.reason[firsts] >= 0)  # weak lanes share slots
+    regression = Regression(firsts[is_apart], len(lanes))
     regression.add(np.ones((1, len(regression.starts)), bool), np.array([way]))
     amplitude, grain = np.sqrt(lanes.share + tuning.FLOOR / 2), lanes.grain
     if hint is not None:
         amplitude, grain = _focused(regression, lanes, hint[lanes.unit].clip(0, 1))
-    count = int(np.clip(tuning.PAIRS_PER_RUN * lanes.share[firsts].sum(), tuning.FIRST_PAIRS, 3 * tuning.FIRST_PAIRS))
+    count = int(np.clip(tuning.PAIRS_PER_RUN * lanes.share[firsts].sum(), tuning.FIRST_PAIRS, 4 * tuning.FIRST_PAIRS))
     spent, found, mask = 0, None, np.zeros(len(lanes), bool)
     while True:
         _refine(regression, lanes, amplitude, grain, found)
@@ -53,10 +54,8 @@ def locate(
         earlier, mask = mask, as_mask([run for run in found.runs if run.share > 0], len(lanes))
         can_be_exact = found.noise < 1e-3 and mask.sum() <= tuning.SLOTS
         overlap = (2 * (mask & earlier).sum() + 1e-9) / (mask.sum() + earlier.sum() + 1e-9)
-        is_settled = overlap >= (1 if can_be_exact else tuning.SETTLED) and spent > max(
-            count, tuning.PAIRS_PER_RUN * found.demand - 1
-        )
-        if is_settled or spent >= pairs:
+        has_enough = spent > count and spent >= tuning.PAIRS_PER_RUN * found.demand
+        if (has_enough and overlap >= (1 if can_be_exact else tuning.SETTLED)) or spent >= pairs:
             return found
         amplitude, grain = _focused(regression, lanes, found.nearness)
         count = max(tuning.LATER_PAIRS, spent // 3)

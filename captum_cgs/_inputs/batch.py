@@ -75,6 +75,19 @@ class Batch:
         parts = zip(self.maskable, self.baselines.values, self.baselines.drawn, self.inputs, strict=True)
         return tuple(torch.where(free, values if drawn is None else drawn[0], x) for free, values, drawn, x in parts)
 
+    def unlike(self) -> tuple[Tensor, ...]:
+        """Other rows that the model can take: `fully_masked`, but with no zero of our own in data that is positive."""
+        rows = []
+        for masked, x, is_open, part in zip(
+            self.fully_masked(), self.inputs, self.baselines.are_open, self.layout.parts, strict=True
+        ):
+            if is_open and x.is_floating_point() and part.time_dim is not None:
+                least, axes = x.amin(part.time_dim, keepdim=True), tuple(range(1, x.ndim))
+                is_positive = (x > 0).all(axes, keepdim=True) & (x > least).any(axes, keepdim=True)
+                masked = least.where(is_positive & (masked == 0), masked)
+            rows.append(masked)
+        return tuple(rows)
+
     def as_cells(self, name: str, masks: object) -> Tensor:
         """Masks like the inputs as (samples, cells) booleans on the CPU."""
         pairs = zip(_one_for_each(name, masks, len(self.inputs)), self.inputs, strict=True)

@@ -65,7 +65,7 @@ class RepeatabilityCheck:
             return Predictions(self.outputs, noise, False, budget, self.outputs.cpu())
 
         changes = self._changes_in_repeats()
-        again, masked = self._in_company(self.box.batch.fully_masked())
+        again, masked = self._in_company(self.box.batch.unlike())
         self.size = self.size.maximum(_size(_flat(masked)))
         gap = _gap(self.first, again).amax(0)
         has_jumped = self._exceeds(gap - _chance(changes), self.coarse_rounding)

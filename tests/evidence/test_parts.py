@@ -51,7 +51,6 @@ def test_a_burst_of_a_tone_is_a_rhythm_of_its_period(rng, period):
     assert (aspect, found) == ("rhythm", pytest.approx(period, rel=0.03))
 
 
-@pytest.mark.xfail(strict=True, reason="its values are mostly alike, as those of pulses are")
 @pytest.mark.parametrize(("period", "phase"), [(3, np.pi / 2), (4, 0)])
 def test_a_tone_of_very_few_steps_is_a_rhythm_too(period, phase):
     tone = burst(np.sin(2 * np.pi * STEPS / period + phase))

@@ -126,7 +126,6 @@ def test_integers_too_large_for_float64_reach_the_model_and_the_answer_unchanged
         assert why.masked_inputs.equal(sample * (why.mask == 0))
 
 
-@pytest.mark.xfail(strict=True, reason="the checks before the search send zeros")
 def test_a_model_may_refuse_an_edit_that_nobody_asked_for():
     def model(x):
         if (x <= 0).any():

@@ -110,9 +110,10 @@ def test_bands_add_up_and_each_weighs_the_cosine_transform_by_a_triangle(rng, st
 
 @given(rngs, st.floats(2.5, 40))
 def test_a_tone_is_a_narrow_peak_at_its_period_and_noise_a_wide_one(rng, period):
-    found, narrowness = signals.peak(wave(400, period, rng.uniform(0, 6)))
+    found, narrowness, height = signals.peak(wave(400, period, rng.uniform(0, 6)))
     assert found == pytest.approx(period, rel=0.01)
     assert narrowness > 0.95
+    assert height > 10 * signals.peak(rng.normal(size=400))[2]
     assert signals.peak(rng.normal(size=400))[1] < 0.35
 
 
