@@ -9,4 +9,4 @@ from captum_cgs._results.strip import Strip
 from captum_cgs._results.summary import Summary
 
 __all__ = ["CGSMaskAttribution", "Explanation", "Output", "PerSample", "Strip", "Summary", "baselines", "search"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

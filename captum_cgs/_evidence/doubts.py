@@ -29,7 +29,7 @@ def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool, i
     if oracle.is_random and oracle.tolerance > abs(way) / 2:
         sentence = "The model's outputs vary between calls nearly as much as the inputs move them."
         return [Doubt(f"{sentence} Turn off its dropout, or return a mean over more sampled paths.", True)]
-    if np.isnan(carried + undone):
+    if np.isnan(carried + undone) or (is_cut_short and np.isnan(way) and oracle.rows_left <= 0):
         return [Doubt("There were too few rows to check this answer against the model. Raise max_evals.", True)]
     if weighed.strips and _is_further_out(oracle, value, undone):
         sentence = "Taking the strips out moves the output far further from zero. If it is an anomaly score, the"

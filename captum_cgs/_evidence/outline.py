@@ -134,22 +134,25 @@ def best_runs(shares: Floats, costs: Floats, edges: Floats, linked: Masks) -> li
     taken = np.zeros(len(shares), bool)
     for sign in (1, -1):
         taken = best_mask(np.where(taken, -np.inf, sign * shares - costs), edges * linked)
-        continues = np.append(False, taken[1:] & taken[:-1] & linked[1:])
-        starts, lasts = np.flatnonzero(taken & ~continues), np.flatnonzero(taken & ~np.append(continues[1:], False))
-        runs += zip(starts.tolist(), (lasts + 1).tolist(), strict=True)
+        slots = taken.nonzero()[0].tolist()
+        for before, slot, is_linked in zip([-2, *slots], slots, linked[slots].tolist(), strict=False):
+            start = runs.pop()[0] if is_linked and slot == before + 1 else slot
+            runs.append((start, slot + 1))
     return runs
 
 
 def best_mask(gains: Floats, edges: Floats) -> Masks:
     """The mask with the highest sum of `gains`, less `edges[i]` if it changes between i - 1 and i (Viterbi)."""
-    if gains.max() <= 0:
-        return np.zeros(len(gains), bool)
-    lead, leads, prices = 0.0, [], edges.tolist()  # by how much the best mask that holds a slot beats the best without
-    for gain, price in zip(gains.tolist(), prices, strict=True):
+    mask, stretch = np.zeros(len(gains), bool), (edges == 0).cumsum()
+    # Stretches between free edges are independent, and most hold no gain at all.
+    slots = np.flatnonzero(np.bincount(stretch, gains > 0)[stretch])
+    lead, leads, prices = 0.0, [], edges[slots].tolist()  # by how much the best mask with a slot beats the best without
+    for gain, price in zip(gains[slots].tolist(), prices, strict=True):
         lead = gain + (price if lead > price else -price if lead < -price else lead)
         leads.append(lead)
-    mask, bar = [], 0.0
+    inside, bar = [], 0.0
     for lead, price in zip(reversed(leads), reversed(prices), strict=True):
-        mask.append(inside := lead > bar)
-        bar = -price if inside else price
-    return np.array(mask[::-1])
+        inside.append(lead > bar)
+        bar = -price if lead > bar else price
+    mask[slots] = inside[::-1]
+    return mask

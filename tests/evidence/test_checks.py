@@ -44,7 +44,6 @@ def test_a_model_whose_noise_is_nearly_as_large_as_the_evidence_is_doubted():
     assert "vary between calls" in explain(model, with_events(2, (0, 5), (1, 20))).doubts[0]
 
 
-@pytest.mark.xfail(strict=True, reason="without a reference and strips, nothing is checked")
 def test_an_answer_that_there_were_no_rows_to_check_is_doubted():
     assert "Raise max_evals" in explain(planted.model, planted.series(1), max_evals=3).doubts[0]
 
