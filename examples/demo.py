@@ -43,9 +43,8 @@ print(f"Trained on {len(data.train)} samples; {measure} is {trainer.callback_met
 chosen = order[: options.samples]
 inputs, labels, known = data.test[chosen]
 times = (np.arange(inputs.shape[-1]) * 1e9 / hertz).astype("timedelta64[ns]") if hertz else None
-# The data are standardised, so a baseline of zero is each feature's training mean.
 cgs = CGSMaskAttribution(model, time_dim=-1)
-explanations = cgs.explain(inputs, baselines=0.0, maskable=known, times=times, show_progress=True, **names)
+explanations = cgs.explain(inputs, maskable=known, times=times, show_progress=True, **names)
 explanations = [replace(why, sample=index) for why, index in zip(explanations, chosen, strict=True)]
 summary = Summary(explanations, labels if data.class_names else None)
 for why, label in zip(explanations[:2], summary.labels, strict=False):

@@ -49,12 +49,8 @@ def explain_evidence(
     for place, (answer, sign) in enumerate(zip(answers, objective.quantity.sign.tolist(), strict=True)):
         _refuse_failures(group.start + place, samples[place], oracles[place], answer)
         failures = tuple(doubt.sentence for doubt in answer.doubts if doubt.fails_mask)
-        strips, against, _ = answer.weighed
-        results.append(
-            Result(
-                group.start + place, samples[place].units, strips, against, answer.found.shares, sign, failures=failures
-            )
-        )
+        found = answer.weighed.strips, answer.weighed.against, answer.found.shares
+        results.append(Result(group.start + place, samples[place].units, *found, sign, failures=failures))
     if masks_only:
         return results
 

@@ -9,7 +9,7 @@ from captum_cgs._evidence.oracle import Asking, Oracle
 from captum_cgs._evidence.sample import Sample
 from captum_cgs.search._space import Floats, Indices, Masks
 
-_AS_GIVEN = -1
+_AS_GIVEN, _ZERO = -1, 1  # in a choice; zero is the second edit wherever it is offered
 
 
 class Contest:
@@ -19,14 +19,16 @@ class Contest:
     """
 
     def __init__(self, sample: Sample, oracle: Oracle, edits: list[Edit], toward: Floats | None) -> None:
-        self.sample, self.oracle, self._whole = sample, oracle, float(np.linalg.norm(oracle.prediction))
+        self.sample, self.oracle = sample, oracle
+        affordable = max(oracle.rows_left, 0) // 8
+        self.edits = [edits[0], *[edit for edit in edits[1:] if edit.applies.any()][:affordable]]
+        self._values = np.array([*(each.values for each in self.edits), sample.values])
+        # All that there is to undo, and the direction in which that happens.
+        self._whole = float(np.linalg.norm(oracle.prediction))
         self._back = -np.ones(1) if oracle.is_directed else -oracle.prediction / (self._whole or 1)
         if toward is not None:
-            self._back, self._whole = toward / np.linalg.norm(toward), max(self._whole, float(np.linalg.norm(toward)))
-        self.edits = [edits[0], *(edit for edit in edits[1:] if edit.applies.any())][
-            : 1 + max(oracle.rows_left, 0) // 8
-        ]
-        self._values = np.array([*(each.values for each in self.edits), sample.values])
+            distance = float(np.linalg.norm(toward))
+            self._whole, self._back = max(self._whole, distance), toward / distance
 
     def values(self, choices: Indices) -> Floats:
         return self._values[choices.repeat(self.sample.layout.steps, -1), np.arange(self.sample.layout.cells)]
@@ -55,10 +57,10 @@ class Contest:
 
         merits = self._merits(whole, changes)
         choice, change = whole[merits.argmax()], changes[merits.argmax()]
-        if self.edits[1].name == "zero":
-            choice, change = self._past_levels(choice, change, changes[1], merits[1] / merits.max())
+        if self.edits[_ZERO].name == "zero":
+            choice, change = self._past_levels(choice, change, changes[_ZERO], merits[_ZERO] / merits.max())
             is_constant = (energies[0] == 0) & ((self._undone(alone) > tuning.FAINT * self._whole) @ groups)
-            choice, change = yield from self._past_constants(choice, change, is_constant & applies[1])
+            choice, change = yield from self._past_constants(choice, change, is_constant & applies[_ZERO])
         choice, change = yield from self._with_swaps(choice, change, applies & (self._relevance > 0))
         merits[(whole != choice) @ self._relevance < 0.5] = 0
         other = merits.argmax()
@@ -75,23 +77,20 @@ class Contest:
         prediction, left = self.oracle.prediction, self.oracle.prediction + np.stack([change, by_zero])
         if self.oracle.is_log_odds:
             own, of_zero = left[:, 0] * np.sign(prediction)
-            only_zero_undoes = (
-                own > -1 and of_zero < min(own, 1) - 1
-            )  # in log-odds: a near tie is not yet another class
+            only_zero_undoes = own > -1 and of_zero < min(own, 1) - 1  # a near tie is not yet another class
         else:
             only_zero_undoes = np.linalg.norm(left[0]) > (1 - tuning.UNDONE) * self._whole > 8 * np.linalg.norm(left[1])
         if only_zero_undoes and (merit * tuning.LEVEL_HANDICAP**2 >= 1 or self._holds_zero):
-            return self.edits[1].applies.astype(int), by_zero
+            return _ZERO * self.edits[_ZERO].applies, by_zero
         return choice, change
 
     def _past_constants(self, choice: Indices, change: Floats, matter: Masks) -> Asking[tuple[Indices, Floats]]:
         """Likewise for the constants that `matter`, such as a standardised age, which have no other edit."""
-        if not (matter & (choice != 1)).any() or not self._holds_zero:
+        if not (matter & (choice != _ZERO)).any() or not self._holds_zero:
             return choice, change
-        (together,) = yield from self._changes(lowered := np.where(matter, 1, choice)[None])
-        return (
-            (lowered[0], together) if np.diff(self._undone(np.stack([change, together])))[0] >= 0 else (choice, change)
-        )
+        (together,) = yield from self._changes(lowered := np.where(matter, _ZERO, choice)[None])
+        before, after = self._undone(np.stack([change, together]))
+        return (lowered[0], together) if after >= before else (choice, change)
 
     def _with_swaps(self, choice: Indices, change: Floats, options: Masks) -> Asking[tuple[Indices, Floats]]:
         """Where one edit of all features leaves most of the prediction standing, try another for each."""
@@ -117,21 +116,22 @@ class Contest:
 
         Far from its data a model may say anything, so there an edit counts only as far as it ends at zero.
         """
-        prediction, whole, is_directed = self.oracle.prediction, self._whole or np.inf, self.oracle.is_directed
-        has_direction = is_directed or self.sample.draws is not None
-        away = np.linalg.norm(changes, axis=1) * tuning.AWAY
-        undone = np.maximum(
-            np.minimum(changes @ self._back, 2 * whole),
-            np.minimum(away, tuning.AWAY * whole) * (tuning.AWAY**2 if has_direction else 1),
-        )
+        prediction, whole = self.oracle.prediction, self._whole or np.inf
+        back = np.minimum(changes @ self._back, 2 * whole)
+        # A move any other way counts a little, and next to nothing where the right way is known.
+        away = tuning.AWAY * np.minimum(np.linalg.norm(changes, axis=1), whole)
+        has_direction = self.oracle.is_directed or self.sample.draws is not None
+        undone = np.maximum(back, away * (tuning.AWAY**2 if has_direction else 1))
         ends_at_zero = (1 - np.linalg.norm(prediction + changes, axis=1) / whole).clip(0.01)
         return undone * np.where((np.array(sizes) > tuning.FAR**2) & (not self.oracle.is_log_odds), ends_at_zero, 1)
 
     def _merits(self, choices: Indices, changes: Floats) -> Floats:
+        """What each undoes for its size; nothing if it would hide evidence that the default shows."""
         sizes = self._sizes[choices, np.arange(choices.shape[1])]
         handicapped = sizes * self._handicaps[choices] ** 2
         # A feature that hardly matters saves little by a small edit, but pays in full for a large one.
-        size = np.minimum(handicapped, 4) @ self._relevance + (handicapped - 4).clip(0) @ (self._relevance > 0)
+        excess = (handicapped - tuning.LEVEL_HANDICAP**2).clip(0)
+        size = (handicapped - excess) @ self._relevance + excess @ (self._relevance > 0)
         undone = self._undone(changes, sizes @ self._relevance)
         names = np.array([edit.name for edit in self.edits])[choices]
         bar = np.full(len(choices), tuning.AS_MUCH * self._by_default)

@@ -37,9 +37,8 @@ def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool, i
     if weighed.strips and undone < -oracle.tolerance:
         return [Doubt(f"Taking the strips out moves the prediction the wrong way. {_REMEDY}", True)]
     if weighed.against and not weighed.strips:
-        return [
-            Doubt(f"The baseline scores higher than the sample, so no strip speaks for this output. {_REMEDY}", False)
-        ]
+        sentence = "The baseline scores higher than the sample, so no strip speaks for this output."
+        return [Doubt(f"{sentence} {_REMEDY}", False)]
     if not way > max(oracle.least, oracle.tolerance):
         return []
     if is_own_edit and not oracle.is_log_odds and way < tuning.ENOUGH * abs(value) and len(trains(weighed.strips)) > 2:

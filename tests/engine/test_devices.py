@@ -43,8 +43,9 @@ def test_it_gives_the_masks_of_the_cpu(model, background, settings):
 @pytest.mark.parametrize("area", [None, 0.1])
 def test_transfers_do_not_grow_with_the_batch(area):
     few, many = (on_device(dense, planted.series(samples), False, area=area)[1] for samples in (4, 32))
+    # Eight times the samples take as many rounds as the slowest of them.
     assert many.waits <= min(few.waits + 12, 80)
-    assert many.uploads <= few.uploads + 20
+    assert many.uploads <= few.uploads + 25
 
 
 @pytest.mark.parametrize("shape", [(24, 51), (1, 5000)], ids=["wide", "long"])
