@@ -60,11 +60,8 @@ class EvidenceSearch:
         """An answer that fails its check gets one more try, against the next best baseline."""
         baseline, *others = yield from propose_baselines(self.sample, self.oracle)
         answer = yield from self._answer(baseline)
-        if (
-            answer.fails
-            and others
-            and self._budget - self.oracle.rows_left < 2 * self.settings.pairs <= self.oracle.rows_left
-        ):
+        spent = self._budget - self.oracle.rows_left
+        if answer.fails and others and spent < 2 * self.settings.pairs <= self.oracle.rows_left:
             second = yield from self._answer(others[0])
             answer = second if second.weighed.strips and not second.doubts else answer
         self.oracle.weights = answer.weights
@@ -119,7 +116,8 @@ class EvidenceSearch:
             reasons, nearness = confirmed(lanes, baseline, located), lanes.by_unit(located.nearness)
             if len(reasons) == len(lanes.reasons) or located.is_wide or oracle.rows_left < reserve + tuning.FIRST_PAIRS:
                 break
-        located = located._replace(runs=whole_facts(lanes, located.runs, located.shares))
+        if sample.aspects:
+            located = located._replace(runs=whole_facts(lanes, located.runs, located.shares))
         located = yield from sift(lanes, located, oracle.rows_left - min(reserve, reserve * len(located.runs) // 4))
         return Found(list_strips(lanes, baseline, located), features, lanes.by_unit(located.shares))
 
@@ -127,8 +125,8 @@ class EvidenceSearch:
         """A level that passes through to the output, as in a forecast, dwarfs a trend, and that a season."""
         sample, oracle = self.sample, self.oracle
         lines = [piece for piece in found.pieces if piece.aspect == aspect and piece.part is not None]
-        has_rows = oracle.rows_left >= 2 * self.settings.pairs
-        if oracle.is_log_odds or not lines or lines[0] is not found.pieces[0] or not has_rows:
+        has_room = oracle.rows_left >= 2 * self.settings.pairs and len(found.pieces) < tuning.MOST_STRIPS
+        if oracle.is_log_odds or not lines or lines[0] is not found.pieces[0] or not has_room:
             return found
         raised, edits = baseline.values + parts_of(sample, lines), list(baseline.edits)
         for piece in lines:

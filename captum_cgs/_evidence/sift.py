@@ -10,6 +10,7 @@ from captum_cgs._evidence.where import Located
 from captum_cgs.search._space import Floats, Indices, Masks
 
 _PROBED_RUNS = 3
+_TRIES = 5  # one for each context of a position, and one to confirm
 _CLEAR = 5  # times the rounding: a smaller share of a position could pass for none
 _MOST_ROWS = 400  # for up to 400 positions; it grows with the square root beyond, or as far as halving rules some out
 
@@ -72,18 +73,17 @@ def _read_positions(lanes: Lanes, found: Located, lane: int, has_holes: bool, la
     unread, shares = lanes.lane == lane, np.full(len(lanes), np.nan)
     cuts = [end for run in found.runs for end in run[:2]]
     others = (lanes.lane != lane).astype(int)
-    for context in (True, False, True, False, None):
+    for tries_left in reversed(range(_TRIES)):
         if lanes.oracle.rows_left - 8 < last_row:
             break
         players = np.where(unread, 0, 1 + others)
         kept = np.array([[own, read, rest] for read, rest in ((1, 1), (0, 1), (1, 0), (0, 0)) for own in (1, 0)], bool)
         changes = yield from lanes.game(players, 2).changes(kept)
-        matters = ~lanes.oracle.are_nothing(changes[::2] - changes[1::2]) & ~np.isnan(changes).any(1).reshape(
-            -1, 2
-        ).any(1)
+        gaps = changes[::2] - changes[1::2]
+        matters = ~lanes.oracle.are_nothing(gaps) & ~np.isnan(gaps).any(1)
         if not matters.any():
             return shares if lanes.oracle.rows_left >= last_row and not unread[lanes.lane == lane].all() else None
-        if context is None:
+        if not tries_left:
             break
         positions = np.flatnonzero(unread)
         gains = yield from _bisect(lanes, positions, players, kept[2 * matters.argmax()], cuts, has_holes, last_row)
