@@ -22,6 +22,7 @@ PUBLISHED = {
 METHODS = {
     ours.NAME: ours.fixed_area,
     f"{ours.NAME}, not told the area": ours.default,
+    "the same, with `aspects=False`": partial(ours.default, aspects=False),
     ours.ALGORITHM_1: ours.algorithm_1,
     "without strips": partial(ours.algorithm_1, ablation="no_strips"),
     "without the grid": partial(ours.algorithm_1, ablation="no_grid"),

@@ -18,16 +18,17 @@ _MOST_ROWS = 400  # for up to 400 positions; it grows with the square root beyon
 def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
     """Probe a few positions of the strongest runs. Where one changes nothing, find just those that do."""
     oracle = lanes.oracle
-    runs = [
-        run for run in found.runs[:_PROBED_RUNS] if abs(run.share) > _CLEAR * oracle.tolerance * (run.stop - run.start)
-    ]
-    runs = [run for run in runs if run.stop - run.start > 1 and abs(run.share) >= tuning.FAINT * abs(runs[0].share)]
-    if not runs or oracle.is_random or spare_rows < 9 * len(runs):
+    strong = [run for run in found.runs[:_PROBED_RUNS] if run.stop - run.start > 1]
+    strong = [run for run in strong if abs(run.share) >= tuning.FAINT * abs(strong[0].share)]
+    if not strong or oracle.is_random or spare_rows < 9 * len(strong):
         return found
     last_row = oracle.rows_left - spare_rows
-    probes = np.array([_probes(lanes, run) for run in runs])
-    is_dead = (yield from _are_dead(lanes, found.runs, probes.ravel())).reshape(probes.shape)
-    for lane in dict.fromkeys(lanes.lane[[run.start for run in found.runs]].tolist() if is_dead.any() else ()):
+    # In a run so thin that one position cannot show, only bisection can tell what is read.
+    runs = [run for run in strong if abs(run.share) > _CLEAR * oracle.tolerance * (run.stop - run.start)]
+    probes = np.array([_probes(lanes, run) for run in runs], int).reshape(-1, 4)
+    is_dead = (yield from _are_dead(lanes, found.runs, probes.ravel())).reshape(probes.shape) if runs else probes < 0
+    is_suspect = is_dead.any() or len(runs) < len(strong)
+    for lane in dict.fromkeys(lanes.lane[[run.start for run in found.runs]].tolist() if is_suspect else ()):
         has_holes = bool(is_dead[lanes.lane[probes[:, 0]] == lane, 2:].any())
         shares = yield from _read_positions(lanes, found, lane, has_holes, last_row)
         if shares is not None:
@@ -44,8 +45,8 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
 def _probes(lanes: Lanes, run: Run) -> list[int]:
     """Both ends, and then two positions inside, among those far enough from the baseline to show."""
     sizes = lanes.size[run.start : run.stop]
-    clear = run.start + np.flatnonzero(sizes >= sizes.mean() / 10)
-    return clear[[0, -1, int(0.38 * len(clear)), int(0.59 * len(clear))]].tolist()
+    clear, large = (run.start + np.flatnonzero(sizes >= sizes.mean() * least) for least in (0.1, 0.9))
+    return [clear[0], clear[-1], large[int(0.38 * len(large))], large[int(0.59 * len(large))]]
 
 
 def _are_dead(lanes: Lanes, runs: list[Run], probes: Indices) -> Asking[Masks]:

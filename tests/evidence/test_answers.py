@@ -82,6 +82,12 @@ def test_a_model_that_reads_few_cells_gets_just_those(features, steps, strips, l
     assert why.rows < 1500
 
 
+def test_a_long_series_that_is_read_throughout_is_not_sifted_cell_by_cell():
+    why = explain(lambda x: x.square().sum((1, 2)), noise(1, 1, 200_000))
+    assert why.mask.mean() > 0.99
+    assert why.rows < 600
+
+
 def test_few_rows_are_spent_on_screening_a_model_that_forgets_gradually():
     x, truth = with_events((4, 120), (2, 112, 120))
     why = explain(lambda x: 5 + (x * 0.8 ** torch.arange(119, -1, -1)).sum((1, 2)), x)
