@@ -48,12 +48,13 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
     features = lanes.sample.units.space.feature[lanes.unit[starts[[run.start for run in runs if run.share > 0]]]]
     held = np.array([max(run.share, 0) for run in runs]) / (smooth.clip(0) @ lengths or 1)
     is_spread = held[: tuning.MOST_STRIPS].sum() < tuning.HELD and held.sum() < tuning.ALL_HELD
-    if len(set(features)) > 2 and not lanes.sample.aspects:
+    is_in_many = len(set(features)) > 2
+    if is_in_many and not lanes.sample.aspects and fit.noise > tuning.EXACT:
         # A mask of cells need not be short enough to read out, so it takes the surest cells wherever they lie.
         prices = tuning.MOST_PRICE * means + tuning.BENEFIT * fit.errors / lengths
         runs = [run for run in runs_at(prices, means * edges / 2) if abs(run.share) > faint / 3]
         return Outline(runs, prices, len(runs), False)
-    if len(set(features)) > 2 and is_spread:
+    if is_in_many and lanes.sample.aspects and is_spread:
         prices = np.minimum(prices, tuning.WIDE_PRICE * means)
         return Outline(runs_at(prices, 1.5 * means * edges), prices, len(runs), True)
 

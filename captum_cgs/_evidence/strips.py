@@ -39,7 +39,7 @@ def list_strips(lanes: Lanes, baseline: Baseline, found: Located) -> list[Piece]
     pieces = beside_parts(lanes.sample, baseline, _strongest(_joined(pieces), None))
     if found.is_wide:
         return sorted(pieces, key=lambda piece: -abs(piece.share))[: tuning.MOST_STRIPS]
-    return _strongest(pieces, tuning.MOST_STRIPS if lanes.sample.aspects and found.noise > 1e-3 else None)
+    return _strongest(pieces, tuning.MOST_STRIPS if lanes.sample.aspects and found.noise > tuning.EXACT else None)
 
 
 def confirmed(lanes: Lanes, baseline: Baseline, found: Located) -> list[Reason]:

@@ -52,7 +52,7 @@ def locate(
         found, spent = _estimate(regression, lanes, amplitude, grain, edge_price), spent + count
 
         earlier, mask = mask, as_mask([run for run in found.runs if run.share > 0], len(lanes))
-        can_be_exact = found.noise < 1e-3 and mask.sum() <= tuning.SLOTS
+        can_be_exact = found.noise < tuning.EXACT and mask.sum() <= tuning.SLOTS
         overlap = (2 * (mask & earlier).sum() + 1e-9) / (mask.sum() + earlier.sum() + 1e-9)
         has_enough = spent > count and spent >= tuning.PAIRS_PER_RUN * found.demand
         if (has_enough and overlap >= (1 if can_be_exact else tuning.SETTLED)) or spent >= pairs:
