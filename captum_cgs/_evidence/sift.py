@@ -45,8 +45,10 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
 def _probes(lanes: Lanes, run: Run) -> list[int]:
     """Both ends, and then two positions inside, among those far enough from the baseline to show."""
     sizes = lanes.size[run.start : run.stop]
-    clear, large = (run.start + np.flatnonzero(sizes >= sizes.mean() * least) for least in (0.1, 0.9))
-    return [clear[0], clear[-1], large[int(0.38 * len(large))], large[int(0.59 * len(large))]]
+    # A share may fall with the square of the size, so the nearer a run is to rounding, the larger a probe must be.
+    rounding = _CLEAR * lanes.oracle.tolerance * len(sizes) / abs(run.share)
+    clear = run.start + np.flatnonzero(sizes >= sizes.mean() * np.clip(rounding**0.5, 0.1, 0.9))
+    return clear[[0, -1, int(0.38 * len(clear)), int(0.59 * len(clear))]].tolist()
 
 
 def _are_dead(lanes: Lanes, runs: list[Run], probes: Indices) -> Asking[Masks]:
