@@ -16,7 +16,7 @@ EXAMPLES = {
     "leak": r"clean: .* holds 1?\d% .*No alarm.*leaky: [^\n]* (9\d|100)%; [^\n]* holds ([4-9]\d|100)% .*Check status",
     "swap": r"FeatureAblation scores .* marks .*Badminton \([^)]*\), mainly because of",
     "dataset": r"40 samples.*Class Walking depends",
-    "minirocket": r"running \((over )?9.*because of a rhythm of [89]\.\d steps in accelerometer",
+    "minirocket": r"running \((over )?9.*because of [^\n]*a rhythm of [89]\.\d steps in accelerometer",
     "forecasting": r"1 +(for +)?advertising +steps? (\d+-)?2[1-3]",
 }
 pytestmark = pytest.mark.usefixtures("as_a_script")
