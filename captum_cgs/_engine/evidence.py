@@ -12,7 +12,7 @@ from captum_cgs._engine.cohorts import units_of
 from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.server import Server
 from captum_cgs._engine.settings import Settings
-from captum_cgs._evidence.oracle import Asking, Oracle
+from captum_cgs._evidence.oracle import UNLIMITED, Asking, Oracle
 from captum_cgs._evidence.sample import Sample
 from captum_cgs._evidence.search import Answer, EvidenceSearch
 from captum_cgs._evidence.strips import game_of
@@ -33,7 +33,7 @@ def explain_evidence(
     # The outputs that an explanation shows come first in a budget.
     budget, draws = choice.predictions.budget, len(box.batch.baselines.rows)
     reserve = 0 if budget is None else min(2 * (draws or (MOST_REPEATS if choice.predictions.is_random else 1)), budget)
-    oracles = list(_oracles(choice, objective, box.batch, 2**62 if budget is None else budget - reserve))
+    oracles = list(_oracles(choice, objective, box.batch, UNLIMITED if budget is None else budget - reserve))
 
     def read_changes(outputs: Tensor, places: Tensor) -> Tensor:
         changes = objective.coordinates(outputs, places) - objective.given[places]

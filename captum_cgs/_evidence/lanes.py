@@ -70,6 +70,11 @@ class Lanes:
     def __len__(self) -> int:
         return len(self.unit)
 
+    @property
+    def firsts(self) -> Indices:
+        """Each lane's first position."""
+        return np.flatnonzero(np.diff(self.lane, prepend=-1))
+
     def by_unit(self, values: Floats) -> Floats:
         """Each unit's total over its lanes."""
         return np.bincount(self.unit, values, len(self.sample.units.space)).astype(float)

@@ -8,6 +8,7 @@ import numpy as np
 
 from captum_cgs.search._space import Floats, Masks
 
+UNLIMITED = 2**62  # rows, where there is no max_evals
 _VALUES_AT_ONCE = 2**21
 
 

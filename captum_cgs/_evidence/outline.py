@@ -98,7 +98,7 @@ def whole_facts(lanes: Lanes, runs: list[Run], shares: Floats) -> list[Run]:
 
     That holds where much of one counts, and the rest of it is read too.
     """
-    sample, firsts = lanes.sample, np.flatnonzero(np.diff(lanes.lane, prepend=-1))
+    sample, firsts = lanes.sample, lanes.firsts
     varies = np.concatenate([np.fmax.reduce(grid, 1) > np.fmin.reduce(grid, 1) for grid in sample.grids(sample.known)])
     bounds = np.append(firsts, len(lanes)).tolist()
     for lane in {lanes.lane[run.start] for run in runs}:

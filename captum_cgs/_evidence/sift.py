@@ -26,7 +26,9 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
     # In a run so thin that one position cannot show, only bisection can tell what is read.
     runs = [run for run in strong if abs(run.share) > _CLEAR * oracle.tolerance * (run.stop - run.start)]
     probes = np.array([_probes(lanes, run) for run in runs], int).reshape(-1, 4)
-    is_dead = (yield from _are_dead(lanes, found.runs, probes.ravel())).reshape(probes.shape) if runs else probes < 0
+    is_dead = np.zeros(probes.shape, bool)
+    if runs:
+        is_dead = (yield from _are_dead(lanes, found.runs, probes.ravel())).reshape(probes.shape)
     is_suspect = is_dead.any() or len(runs) < len(strong)
     for lane in dict.fromkeys(lanes.lane[[run.start for run in found.runs]].tolist() if is_suspect else ()):
         has_holes = bool(is_dead[lanes.lane[probes[:, 0]] == lane, 2:].any())

@@ -32,7 +32,7 @@ def locate(
     lanes: Lanes, way: float, pairs: int, edge_price: float, rng: np.random.Generator, hint: Floats | None = None
 ) -> Asking[Located]:
     """From at most so many `pairs`. A `hint` is each unit's nearness to the evidence, by an earlier search."""
-    firsts = np.flatnonzero(np.diff(lanes.lane, prepend=-1))
+    firsts = lanes.firsts
     is_apart = (np.arange(len(firsts)) < tuning.MOST_SLOTS // 2) | (lanes.reason[firsts] >= 0)  # weak lanes share slots
     regression = Regression(firsts[is_apart], len(lanes))
     regression.add(np.ones((1, len(regression.starts)), bool), np.array([way]))

@@ -11,7 +11,7 @@ from captum_cgs._engine.evidence import samples_of
 from captum_cgs._engine.explain import in_groups
 from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.server import Server
-from captum_cgs._evidence.oracle import Asking, Oracle
+from captum_cgs._evidence.oracle import UNLIMITED, Asking, Oracle
 from captum_cgs._evidence.sample import Sample
 from captum_cgs._evidence.strips import Piece, game_of
 from captum_cgs._evidence.weighing import MOST_REPEATS
@@ -95,7 +95,7 @@ def _check_classes(choice: Choice, is_told: bool) -> None:
 def _search(call: Call, box: BlackBox, choice: Choice, goal: Goal, group: slice, show: Progress) -> list[Result]:
     samples, server = list(samples_of(box.batch, group, call.settings)), Server(box, group.start)
     objective, predictions = choice.objective(group, None), choice.predictions
-    view, budget = objective.quantity.view, 2**62 if predictions.budget is None else predictions.budget
+    view, budget = objective.quantity.view, UNLIMITED if predictions.budget is None else predictions.budget
     repeats = int(np.clip(budget // 256, 1, MOST_REPEATS)) if predictions.is_random else 1
     given = goal.gaps(objective, view.outputs, view.everyone)
 
