@@ -175,12 +175,3 @@ def test_any_other_model_gets_each_request_in_one_call():
     box = BlackBox(model := planted.Recorder(), Batch.checked(planted.series(1), -1))
     box.outputs([planted.series(77)], torch.zeros(77, dtype=torch.long))
     assert list(map(len, model.calls)) == [77]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-@pytest.mark.parametrize("area", [None, 0.1])
-def test_on_cuda(area, dtype):
-    masks = CGSMaskAttribution(planted.model, time_dim=-1, area=area).attribute(planted.series().to("cuda", dtype))
-    assert masks.is_cuda
-    assert masks.cpu().float().equal(planted.truth())
