@@ -9,7 +9,7 @@ from captum.attr import PerturbationAttribution
 from captum.log import log_usage
 from torch import Tensor
 
-from captum_cgs._engine.explain import explain_batch
+from captum_cgs._engine.call import Call, FollowUp
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.arrays import ArrayReader
@@ -17,11 +17,11 @@ from captum_cgs._inputs.background import Background
 from captum_cgs._inputs.batch import Baselines, Batch, Tensors
 from captum_cgs._inputs.layout import TimeDim
 from captum_cgs._inputs.names import FeatureNames, Units
+from captum_cgs._inputs.naming import Naming
 from captum_cgs._objectives.choose import ObjectiveSetting
 from captum_cgs._objectives.output import OutputSetting
 from captum_cgs._questions import change, least_change
 from captum_cgs._questions.bound import checked_bound
-from captum_cgs._questions.call import Call, Naming
 from captum_cgs._questions.recording import RecordingSearch
 from captum_cgs._questions.windows import Windows
 from captum_cgs._results.explanation import Explanation
@@ -129,11 +129,11 @@ class CGSMaskAttribution(PerturbationAttribution):
             versus: A class, for all samples or for each. The mask then shows why `target`, or else the predicted
                 class, rather than this one.
         """
-        model, settings = self.forward_func, self.settings
-        batch = Batch.checked(inputs, settings.time_dim, baselines, additional_forward_args, feature_mask, maskable)
-        found = explain_batch(
-            model, settings, batch, target, perturbations_per_eval, show_progress, masks_only=self.binary, versus=versus
+        batch = Batch.checked(
+            inputs, self.settings.time_dim, baselines, additional_forward_args, feature_mask, maskable
         )
+        call = Call(self.forward_func, self.settings, target, perturbations_per_eval, show_progress, versus=versus)
+        found = call.explain(batch, masks_only=self.binary)
         if failed := [each for each in found if each.failures]:
             warnings.warn(
                 f"The masks of {len(failed)} of {len(found)} sample(s) failed a check against the model. For sample "
@@ -179,9 +179,8 @@ class CGSMaskAttribution(PerturbationAttribution):
                 each strip its `recurrence`. Each search has its own `max_evals`.
         """
         reader = ArrayReader(inputs, self.settings.time_dim, self.forward_func)
-        batch = _batch(reader, inputs, baselines, additional_forward_args, feature_mask, maskable)
-        naming = Naming.checked(
-            reader,
+        batch = reader.batch(inputs, baselines, additional_forward_args, feature_mask, maskable)
+        naming = reader.naming(
             batch.layout,
             len(batch),
             feature_names=feature_names,
@@ -194,15 +193,12 @@ class CGSMaskAttribution(PerturbationAttribution):
 
         def search(batch: Batch, seed: int) -> list[Explanation]:
             settings = replace(self.settings, seed=seed)
-            arguments = target, perturbations_per_eval, show_progress
-            found = explain_batch(
-                self.forward_func, settings, batch, *arguments, class_names=class_names, versus=versus
-            )
-            return [naming.explanation(each, batch) for each in found]
+            call = Call(self.forward_func, settings, target, perturbations_per_eval, show_progress, class_names, versus)
+            return [each.explanation(batch, naming) for each in call.explain(batch)]
 
         explanations = search(batch, self.settings.seed)
         for number in range(1, repeats + 1):
-            again = _batch(reader, inputs, _redrawn(baselines, number), additional_forward_args, feature_mask, maskable)
+            again = reader.batch(inputs, _redrawn(baselines, number), additional_forward_args, feature_mask, maskable)
             explanations = list(map(with_repeat, explanations, search(again, self.settings.seed + number)))
         return explanations
 
@@ -228,9 +224,10 @@ class CGSMaskAttribution(PerturbationAttribution):
         reader = ArrayReader(after, self.settings.time_dim, self.forward_func)
         before, after = reader.tensors("before", before), reader.tensors("after", after)
         differ = change.differing_cells(before, after)
-        batch = _batch(reader, after, before, additional_forward_args, feature_mask, differ)
-        call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
-        return change.explain_change(call, batch, Naming.checked(reader, batch.layout, len(batch), **names))
+        batch = reader.batch(after, before, additional_forward_args, feature_mask, maskable=differ)
+        naming = reader.naming(batch.layout, len(batch), **names)
+        call = self._follow_up(target, perturbations_per_eval, show_progress, naming)
+        return change.explain_change(call, batch, naming)
 
     def least_change(
         self,
@@ -261,9 +258,10 @@ class CGSMaskAttribution(PerturbationAttribution):
         """
         goal = least_change.Goal.checked(below, above)
         reader = ArrayReader(inputs, self.settings.time_dim, self.forward_func)
-        batch = _batch(reader, inputs, baselines, additional_forward_args, feature_mask, maskable)
-        call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
-        return least_change.least_change(call, batch, goal, Naming.checked(reader, batch.layout, len(batch), **names))
+        batch = reader.batch(inputs, baselines, additional_forward_args, feature_mask, maskable)
+        naming = reader.naming(batch.layout, len(batch), **names)
+        call = self._follow_up(target, perturbations_per_eval, show_progress, naming)
+        return least_change.least_change(call, batch, goal, naming)
 
     def explain_recording(
         self,
@@ -291,12 +289,13 @@ class CGSMaskAttribution(PerturbationAttribution):
             maskable: Booleans that broadcast to the series.
             names: `feature_names`, `class_names`, `output_name`, `times` and `units`, for the whole series.
         """
-        above, reader = checked_bound("above", above), ArrayReader(series, self.settings.time_dim, self.forward_func)
+        above = checked_bound("above", above)
+        reader = ArrayReader(series, self.settings.time_dim, self.forward_func)
         values = checks.tensor("series", reader.tensors("series", series))
         values = values[None] if reader.columns is None else values  # a frame is read as a batch of one
         windows = Windows.checked(values, reader.time_dim, window, stride, reader.tensors("maskable", maskable))
-        call = Call.of(self.forward_func, self.settings, target, perturbations_per_eval, show_progress)
-        naming = Naming.checked(reader, windows.layout, 1, **names)
+        naming = reader.naming(windows.layout, 1, **names)
+        call = self._follow_up(target, perturbations_per_eval, show_progress, naming)
         return RecordingSearch(call, windows, reader.tensors("baselines", baselines), naming, above).run()
 
     def attribute_future(self, *args: object, **kwargs: object) -> None:
@@ -310,11 +309,11 @@ class CGSMaskAttribution(PerturbationAttribution):
     def get_name(cls) -> str:
         return "CGS-Mask"
 
-
-def _batch(reader: ArrayReader, inputs: Any, baselines: Any, extra: object, feature_mask: Any, maskable: Any) -> Batch:
-    given = {"inputs": inputs, "baselines": baselines, "feature_mask": feature_mask, "maskable": maskable}
-    inputs, baselines, feature_mask, maskable = (reader.tensors(name, value) for name, value in given.items())
-    return Batch.checked(inputs, reader.time_dim, baselines, extra, feature_mask, maskable)
+    def _follow_up(self, target: Any, per_eval: int | None, show_progress: bool, naming: Naming) -> FollowUp:
+        """These questions take no area and no objective, though cross-entropy still tells of a classifier."""
+        objective = "cross_entropy" if self.settings.objective == "cross_entropy" else None
+        settings = replace(self.settings, area=None, objective=objective)
+        return FollowUp(self.forward_func, settings, target, per_eval, show_progress, naming.class_names)
 
 
 def _redrawn(baselines: Any, number: int) -> Any:

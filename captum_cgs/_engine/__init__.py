@@ -1,1 +1,1 @@
-"""The settings, and the one entry point that explains a batch."""
+"""Put a question to a model: the settings, the `Call` that every question goes through, and its results."""

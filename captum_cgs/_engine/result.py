@@ -11,6 +11,7 @@ from torch import Tensor
 from captum_cgs._evidence.strips import Piece
 from captum_cgs._inputs.batch import Batch, Tensors, as_tuple
 from captum_cgs._inputs.layout import Layout
+from captum_cgs._inputs.naming import Naming
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.strip import Strip
 from captum_cgs.search._space import Floats
@@ -66,17 +67,19 @@ class Result:
         gains = self.units.to_cells(self.gains / (np.abs(self.gains).max(initial=0) or 1))
         return torch.stack([self.cells, torch.from_numpy(gains)]).half()
 
-    def explanation(self, batch: Batch, names: tuple[str, ...], class_names: Sequence[str] | None) -> Explanation:
+    def explanation(self, batch: Batch, naming: Naming) -> Explanation:
         def own(tensors: Iterable[Tensor]) -> Tensors:
             copies = tuple(tensor.cpu().clone() for tensor in tensors)
             return copies if batch.is_tuple else copies[0]
 
+        names = naming.feature_names
         strips = list(self._strips(self.strips, self.effects, batch.layout, names))
         if self.units.space.area is not None:
             strips.sort(key=lambda strip: -np.nan_to_num(strip.effect, nan=-np.inf))
         way = self.measured["value"] - self.measured["reference"]
         return Explanation(
             **self.measured,
+            **naming.fields(self.sample),
             mask=own(mask[0] for mask in as_tuple(batch.like_inputs([self.cells]))),
             strips=tuple(strips),
             against=tuple(self._strips(self.against, (), batch.layout, names)),
@@ -84,8 +87,6 @@ class Result:
             inputs=own(inputs[self.sample] for inputs in batch.inputs),
             baselines=own(self.baselines),
             time_dims=tuple(part.time_dim for part in batch.layout.parts),
-            feature_names=names,
-            class_names=None if class_names is None else tuple(map(str, class_names)),
         )
 
     def _strips(

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from captum_cgs._inputs.background import Background
+from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.frames import frames_in, from_array, stacked
-from captum_cgs._inputs.layout import TimeDim
+from captum_cgs._inputs.layout import Layout, TimeDim
 from captum_cgs._inputs.modules import module_behind, modules_named_by
+from captum_cgs._inputs.naming import Naming
 
 _VISIBLE_ROUNDING = 0.02  # of the step from one value to the next
 _INPUTS = "inputs", "before", "after", "series"  # the arguments that hold samples
@@ -37,6 +39,32 @@ class ArrayReader:
         weights = (weight for module in modules_named_by(model, depth=1) for weight in module.parameters())
         self._weight = next((weight for weight in weights if weight.is_floating_point()), None)
         self._is_wrapped = module_behind(model) is None
+
+    def batch(self, inputs: Any, baselines: Any, extra_args: object, feature_mask: Any, maskable: Any) -> Batch:
+        return Batch.checked(
+            self.tensors("inputs", inputs),
+            self.time_dim,
+            self.tensors("baselines", baselines),
+            extra_args,
+            self.tensors("feature_mask", feature_mask),
+            self.tensors("maskable", maskable),
+        )
+
+    def naming(
+        self, layout: Layout, samples: int, *, feature_names: Any = None, times: Any = None, **others: Any
+    ) -> Naming:
+        """A frame brings its own names and times, unless others are given."""
+        feature_names = self.columns if feature_names is None else feature_names
+        times = self.times if times is None else times
+        naming = Naming.checked(layout, samples, feature_names=feature_names, times=times, **others)
+        columns = list(map(str, self.columns or ()))
+        for name, column in zip(naming.feature_names, columns, strict=False):
+            if name != column and name in columns:
+                raise ValueError(
+                    f"feature_names gives the name {name!r} to the frame's column {column!r}; it renames the columns, "
+                    "and does not reorder them. Pass frame[names], and leave it out."
+                )
+        return naming
 
     def tensors(self, name: str, value: Any) -> Any:
         if isinstance(value, tuple):

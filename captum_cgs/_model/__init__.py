@@ -1,1 +1,1 @@
-"""The only caller of the model: perturbation, calls, the probe and the model's state."""
+"""The only caller of the model: its calls, the probe, and its state and random generators."""

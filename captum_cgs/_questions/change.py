@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import torch
 
+from captum_cgs._engine.call import FollowUp
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Batch, Tensors
-from captum_cgs._questions.call import Call, Naming
+from captum_cgs._inputs.naming import Naming
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.questions import Change
 
@@ -22,11 +23,11 @@ def differing_cells(before: object, after: object) -> Tensors:
     return tuple((old != new) & ~(old.isnan() & new.isnan()) for old, new in pairs)
 
 
-def explain_change(call: Call, batch: Batch, naming: Naming) -> list[Explanation]:
-    with call.opened(batch, naming.class_names) as (box, choice):
+def explain_change(call: FollowUp, batch: Batch, naming: Naming) -> list[Explanation]:
+    with call.opened(batch) as (box, choice):
         if choice.predictions.budget != 0:
             choice.start = box.outputs(batch.fully_masked(), torch.arange(len(batch), device="cpu"))
         if choice.predictions.budget:
             choice.predictions.budget -= 1
-        results = call.evidence(box, choice)
-    return [replace(naming.explanation(each, batch), question=Change()) for each in results]
+        results = call.search(box, choice)
+    return [replace(each.explanation(batch, naming), question=Change()) for each in results]

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captum_cgs._engine.call import FollowUp
 from captum_cgs._engine.evidence import samples_of
-from captum_cgs._engine.explain import in_groups
 from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.server import Server
 from captum_cgs._evidence.oracle import UNLIMITED, Asking, Oracle
@@ -16,11 +16,11 @@ from captum_cgs._evidence.sample import Sample
 from captum_cgs._evidence.strips import Piece, game_of
 from captum_cgs._evidence.weighing import MOST_REPEATS
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._inputs.naming import Naming
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._objectives.choose import Choice
 from captum_cgs._objectives.objective import Objective
 from captum_cgs._questions.bound import checked_bound, in_terms_of
-from captum_cgs._questions.call import Call, Naming
 from captum_cgs._questions.least_search import Change, LeastSearch
 from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.questions import LeastChange
@@ -65,7 +65,7 @@ class Goal:
         return now.where(given >= 0, -now)
 
 
-def least_change(call: Call, batch: Batch, goal: Goal, naming: Naming) -> list[Explanation]:
+def least_change(call: FollowUp, batch: Batch, goal: Goal, naming: Naming) -> list[Explanation]:
     if any(batch.baselines.are_open):
         raise TypeError(
             "baselines is None, but a least change needs values to change to. Pass a Background of samples with the "
@@ -75,11 +75,11 @@ def least_change(call: Call, batch: Batch, goal: Goal, naming: Naming) -> list[E
     is_told = settings.output is not None or settings.objective is not None or naming.class_names is not None
     if goal.is_new_class and settings.output is None:
         call = replace(call, settings=replace(settings, objective="cross_entropy"))
-    with call.opened(batch, naming.class_names) as (box, choice):
+    with call.opened(batch) as (box, choice):
         if goal.is_new_class:
             _check_classes(choice, is_told)
-        results = in_groups(box, lambda *group: _search(call, box, choice, goal, *group), call.show_progress)
-    return [naming.explanation(each, batch) for each in results]
+        results = call.in_groups(box, lambda *group: _search(call, box, choice, goal, *group))
+    return [each.explanation(batch, naming) for each in results]
 
 
 def _check_classes(choice: Choice, is_told: bool) -> None:
@@ -92,7 +92,7 @@ def _check_classes(choice: Choice, is_told: bool) -> None:
         )
 
 
-def _search(call: Call, box: BlackBox, choice: Choice, goal: Goal, group: slice, show: Progress) -> list[Result]:
+def _search(call: FollowUp, box: BlackBox, choice: Choice, goal: Goal, group: slice, show: Progress) -> list[Result]:
     samples, server = list(samples_of(box.batch, group, call.settings)), Server(box, group.start)
     objective, predictions = choice.objective(group, None), choice.predictions
     view, budget = objective.quantity.view, UNLIMITED if predictions.budget is None else predictions.budget

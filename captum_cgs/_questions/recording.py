@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captum_cgs._engine.progress import ProgressBar
+from captum_cgs._engine.call import FollowUp, ProgressBar
 from captum_cgs._inputs.batch import Batch
+from captum_cgs._inputs.naming import Naming
 from captum_cgs._questions.bound import in_terms_of
-from captum_cgs._questions.call import Call, Naming
 from captum_cgs._questions.events import Findings
 from captum_cgs._questions.windows import CELLS_AT_ONCE, Windows
 from captum_cgs._results.explanation import Explanation
@@ -31,7 +31,7 @@ _PLATEAU = 0.1  # of a peak's height over the bound
 class RecordingSearch:
     """A score is the output, or a class's log-odds. `baselines` is for a window."""
 
-    call: Call
+    call: FollowUp
     windows: Windows
     baselines: Any
     naming: Naming
@@ -61,7 +61,7 @@ class RecordingSearch:
     def _settle(self) -> None:
         """The kind of output, the class and the bound, once for all windows."""
         call = self.call
-        with call.opened(self._probe, self.naming.class_names) as (box, choice):
+        with call.opened(self._probe) as (box, choice):
             output, target = choice.output, call.target
             if output.kind == "log_probabilities" and choice.predictions.outputs[0].numel() > 1:
                 output = replace(output, kind="logits")  # one sure window can pass for those, and both read alike
@@ -112,10 +112,7 @@ class RecordingSearch:
         """The scores of these windows of the grid."""
         windows, scores = self.windows, np.empty(len(starts))
         with (
-            self.call.opened(self._probe, self.naming.class_names) as (
-                box,
-                choice,
-            ),
+            self.call.opened(self._probe) as (box, choice),
             ProgressBar(total=len(starts), desc="CGS-Mask scan", unit="window", disable=not show_progress) as bar,
         ):
             objective = choice.objective(slice(1), None)
@@ -132,10 +129,10 @@ class RecordingSearch:
         call = replace(self.call, show_progress=False)
         for some in _portions(len(starts), len(self.windows.values) * self.windows.length):
             batch = self._batch(starts[some], self._baselines(starts[some], passing))
-            with call.opened(batch, self.naming.class_names) as (box, choice):
-                results = call.evidence(box, choice)
-            self.rows += int(box.rows.sum())
-            yield from (each.explanation(batch, self.naming.feature_names, self.naming.class_names) for each in results)
+            for result in call.explain(batch):
+                why = result.explanation(batch, replace(self.naming, times=[()] * len(batch)))
+                self.rows += why.rows
+                yield why
 
     def _baselines(self, starts: Indices, passing: Indices) -> Any:
         """By default the recording shows what is usual. A window alone cannot, where its event fills much of it."""
@@ -162,8 +159,8 @@ class RecordingSearch:
         self, question: Recording, findings: Findings, strips: list[Strip], highest: Indices
     ) -> Explanation:
         """Its outputs and its value are those of the highest window."""
-        windows, naming = self.windows, self.naming
-        with self.call.opened(self._batch(highest, self.baselines), naming.class_names) as (box, choice):
+        windows = self.windows
+        with self.call.opened(self._batch(highest, self.baselines)) as (box, choice):
             objective, first = choice.objective(slice(1), None), torch.zeros(1, dtype=torch.long, device="cpu")
             masked = box.outputs([windows.cut(findings.edited, highest).to(windows.values.device)], first)
             (fields,) = objective.fields(choice.output)
@@ -171,6 +168,7 @@ class RecordingSearch:
         unnamed = "ordinary windows" if self.is_compared else "chosen"
         return Explanation(
             **fields,
+            **self.naming.fields(0),
             mask=windows.like_series(findings.mask),
             strips=tuple(sorted(strips, key=lambda strip: -strip.contribution)),
             masked_prediction=masked[0].cpu(),
@@ -183,12 +181,6 @@ class RecordingSearch:
             baseline=unnamed if self.baselines is None else box.batch.baselines.names[0],
             draws=box.batch.baselines.rows,
             time_dims=(windows.part.time_dim,),
-            feature_names=naming.feature_names,
-            class_names=None if naming.class_names is None else tuple(map(str, naming.class_names)),
-            times=naming.times[0],
-            units=naming.units,
-            output_name=naming.output_name,
-            output_unit=naming.output_unit,
             doubts=tuple(_doubts(question)),
             question=question,
         )

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from captum_cgs._engine.explain import explain_batch
+from captum_cgs._engine.call import Call
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.batch import Baselines
-from captum_cgs._inputs.names import FeatureNames, Units, checked_units
+from captum_cgs._inputs.names import FeatureNames, Units
+from captum_cgs._inputs.naming import Naming
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.errors import NonFiniteOutputError
 from captum_cgs._model.probe import probed
@@ -104,35 +105,36 @@ class Explainer:
                     raise
                 return box.predict(torch.arange(len(samples), device="cpu"))
 
+    def naming(self, samples: Samples) -> Naming:
+        naming = Naming.checked(
+            samples.batch.layout,
+            len(samples),
+            feature_names=self.feature_names,
+            class_names=self.class_names,
+            output_name=self.output_name,
+            units=self.units,
+        )
+        return replace(naming, times=samples.times)
+
     def explain(self, samples: Samples, memories: Sequence[Tensor | None] | None = None) -> list[Found]:
-        samples = self.with_baselines(samples)
-        batch, classes = samples.batch, self.class_names
-        names = batch.layout.checked_names(self.feature_names)
-        units, output_unit = checked_units(self.units, names, self.output_name)
-        captions: dict[str, Any] = {"units": units, "output_name": self.output_name, "output_unit": output_unit}
+        samples, naming = self.with_baselines(samples), self.naming(samples)
         with self.calling(samples) as box:
-            results = explain_batch(
+            call = Call(
                 box.forward_func,
                 self.settings,
-                batch,
                 samples.target,
-                None,
-                False,
-                class_names=classes,
-                memories=memories,
+                class_names=self.class_names,
                 labels=samples.labels,
                 rows_per_call=self.rows_per_call,
             )
-        explanations = [result.explanation(batch, names, classes) for result in results]
-        labels = samples.label_names(results[0].measured["output"], explanations[0].prediction.shape, classes)
-        return [
-            Found(
-                replace(why, label=labels[row] if labels else None, times=samples.times[row], **captions),
-                results[row].memory,
-                None if samples.true_cells is None else samples.true_cells[row],
-            )
-            for row, why in enumerate(explanations)
-        ]
+            results = call.explain(samples.batch, memories=memories)
+        output, prediction = results[0].measured["output"], results[0].measured["prediction"]
+        labels = samples.label_names(output, prediction.shape, self.class_names)
+        found = []
+        for row, result in enumerate(results):
+            why = replace(result.explanation(samples.batch, naming), label=labels[row] if labels else None)
+            found.append(Found(why, result.memory, None if samples.true_cells is None else samples.true_cells[row]))
+        return found
 
     @contextmanager
     def calling(self, samples: Samples) -> Iterator[BlackBox]:

@@ -11,12 +11,11 @@ import torch
 from torch import Tensor
 
 from captum_cgs import __version__
-from captum_cgs._engine.explain import explain_batch
+from captum_cgs._engine.call import Call
 from captum_cgs._engine.settings import Settings
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.foreign import tree_leaves
 from captum_cgs._inputs.layout import Layout
-from captum_cgs._inputs.names import checked_units
 from captum_cgs._model.probe import probed
 from captum_cgs._model.state import EvalMode
 from captum_cgs._objectives.choose import Choice
@@ -32,20 +31,19 @@ _DEVIATIONS = 6  # of a random model's noise
 
 def describe_run(explainer: Explainer, precision: str, first: Samples, **data: Any) -> Run:
     """`first` is the run's first batch, and `data` the fields of `Run` that describe all batches."""
-    layout, classes = first.batch.layout, explainer.class_names
+    layout, naming = first.batch.layout, explainer.naming(first)
     with EvalMode() as held, held.discovering(explainer.model):
         probes = _model_probes(explainer, explainer.with_baselines(first), "16" in precision)
     weights = fingerprint(value for module in held.roots for value in tree_leaves(module.state_dict()))
     if _has_users_code(explainer.settings.search):
         probes["search"] = _search_probe(explainer.settings, layout)
-    names = layout.checked_names(explainer.feature_names)
     settings = explainer.settings.described() | {
         "release": ".".join(__version__.split(".")[:2]),  # the next one's search may find other strips
         "time_dim": [part.time_dim for part in layout.parts],
-        "feature_names": names,
-        "units": checked_units(explainer.units, names, explainer.output_name),
-        "output_name": explainer.output_name,
-        "class_names": None if classes is None else list(map(str, classes)),
+        "feature_names": naming.feature_names,
+        "units": (naming.units, naming.output_unit),
+        "output_name": naming.output_name,
+        "class_names": naming.fields(0)["class_names"],
         "precision": precision,
     }
     if "objective" in probes:
@@ -82,10 +80,8 @@ def _whole_and_masked(batch: Batch) -> tuple[list[Tensor], Tensor]:
 
 def _search_probe(settings: Settings, layout: Layout) -> Probe:
     """How often the search masks each cell for a plain linear model."""
-    weights, counts = (
-        torch.arange(layout.cells, dtype=torch.float64, device="cpu").sin(),
-        torch.zeros(1, layout.cells, device="cpu"),
-    )
+    weights = torch.arange(layout.cells, dtype=torch.float64, device="cpu").sin()
+    counts = torch.zeros(1, layout.cells, device="cpu")
 
     def linear(*inputs: Tensor) -> Tensor:
         cells = layout.flatten(inputs)
@@ -94,7 +90,7 @@ def _search_probe(settings: Settings, layout: Layout) -> Probe:
 
     ones = layout.unflatten(torch.ones(1, layout.cells, dtype=torch.float64, device="cpu"))
     batch = Batch.checked(ones, tuple(part.time_dim for part in layout.parts), baselines=0)
-    explain_batch(linear, replace(settings, objective=None, output=None), batch, None, None, False, masks_only=True)
+    Call(linear, replace(settings, objective=None, output=None)).explain(batch, masks_only=True)
     return _probe(counts, counts, (0, 1e-9))
 
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from captum_cgs._engine.area.perturbation import Masked, Perturbation
 from captum_cgs._model.devices import solving_device, without_autocast
-from captum_cgs._model.perturbation import Masked, Perturbation
 from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Reading
 from captum_cgs.search._requests import Asking, Request, split_on_host

@@ -6,15 +6,15 @@ from itertools import chain
 import numpy as np
 from torch import Tensor
 
-from captum_cgs._engine.changes import changes
+from captum_cgs._engine.area.changes import changes
+from captum_cgs._engine.area.evaluator import Evaluator
+from captum_cgs._engine.area.perturbation import Perturbation
+from captum_cgs._engine.area.weighing import Weighed, weigh
 from captum_cgs._engine.cohorts import cohorts
-from captum_cgs._engine.evaluator import Evaluator
 from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.settings import Settings
-from captum_cgs._engine.weighing import Weighed, weigh
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.errors import drowned_in_noise, failed_when_masked
-from captum_cgs._model.perturbation import Perturbation
 from captum_cgs._objectives.choose import Choice
 from captum_cgs.search import Archive, Findings, Guide
 from captum_cgs.search._requests import one_by_one, side_by_side
