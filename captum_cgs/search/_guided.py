@@ -18,7 +18,6 @@ from captum_cgs.search._trials import Trials
 
 _MOST_CLIMBS = 8
 _FITTED_ROWS = 128  # the best so far; more cost time and gain nothing
-_NOISE = 1e-3  # keeps the kernel positive in float32
 _NARROWED_AT, _ADAPTS_UNTIL = 0.7, 0.75  # as shares of a climb
 _MOMENTUM = 0.4  # of the last niche's slopes, which then remember rows that are no longer fitted
 _OPTIMISM = 0.45  # of the gains' root mean square, so that slots in doubt are tried while area is left
@@ -32,7 +31,7 @@ class Guided(BatchStage):
     Without a budget it makes one climb of `rows` masks. With one it climbs for longer, and again from new starts.
     """
 
-    surrogate: Surrogate = Surrogate(length=4.5, steps=50, level=0.2, unsigned=1.8, rough=0.2, linear=0.25, reach=6.5)
+    surrogate: Surrogate = Surrogate()
     selection: Selection = Selection()
     rows: int = 352
     population: int = 20
@@ -62,7 +61,6 @@ class Guided(BatchStage):
         size = min(max(rows // 12, 6), self.population, rows // 2)
         generations = rows // size - 1
         prior, trials = Prior(self.surrogate, lattice), Trials(lattice, self.selection, rows)
-        noise = torch.full_like(lattice.change[:, :1], _NOISE)
         gains = prior.draws(rows - generations * size, start)
         if lattice.hint is not None:
             gains = gains / gains.abs().amax(2, keepdim=True).clamp(min=1e-20) + lattice.hint[:, None]
@@ -71,11 +69,11 @@ class Guided(BatchStage):
         for progress in np.linspace(0, 1, generations).tolist():
             niches = max(1, round(min(self.niches, size // 2) * (1 - progress / _NARROWED_AT)))
             design, responses, centres = trials.best_rows(niches, _FITTED_ROWS)
-            fit = posterior(prior, design, responses, noise, size, rng, centres=centres, hint=lattice.hint)
+            fit = posterior(prior, design, responses, centres, size, rng, lattice.hint)
             earlier, slopes = slopes, fit.mean / fit.scale
             if earlier.shape[1] == slopes.shape[1] == 1:
                 slopes = slopes.lerp(earlier, _MOMENTUM)
-            temperature = float(np.interp(progress, (0, 1), self.temperature)) * trials.boldness
+            temperature = float(np.interp(progress, (0, 1), self.temperature)) * trials.exploration
             gains = _thompson_draws(lattice, slopes, fit.deviations * temperature)
             best_masks = design.take_along_dim(centres[:, None], 2).mT
             bonus = in_turn(_OPTIMISM + _INERTIA * progress * best_masks, size)

@@ -5,6 +5,7 @@ are alike in neighbouring slots and c is not. That is a prior covariance S over 
 of masks z and z' give the kernel.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,25 +14,24 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from captum_cgs.search._kernels import Linear, Matern
 from captum_cgs.search._lattice import Lattice
 
 _CHANCE_DRAWS = 8
 _JITTERS = 0.01, 0.1, 1.0
-_IGNORED = 1e6  # the noise of a row that counts for nothing
+NOISE = np.float32(1e-3)  # its variance, as a share of a typical response's. It keeps the kernel positive
 
 
 @dataclass(frozen=True)
 class Surrogate:
     """The prior of the process."""
 
-    length: float = 4.0  # in slots, over which effects are alike
-    steps: int = 200  # in a longer series, that length grows with the square root
-    level: float = 0.15  # the variance of an effect that a whole lane shares
+    length: float = 4.5  # in slots, over which effects are alike
+    steps: int = 50  # in a longer series, that length grows with the square root
+    level: float = 0.2  # the variance of an effect that a whole lane shares
     rough: float = 0.2  # the weight of effects that each slot has alone
-    unsigned: float = 0.7  # the weight of effects that ignore the sign of a change, as an energy does
-    linear: float = 1.0
-    reach: float | None = None  # how far a slope holds, in typical masks; None for everywhere
+    unsigned: float = 1.8  # the weight of effects that ignore the sign of a change, as an energy does
+    linear: float = 0.25  # the variance of a slope that holds for all masks, beside one of 1 that varies between them
+    reach: float = 6.5  # how far the latter holds, in typical masks
 
 
 class Posterior(NamedTuple):
@@ -39,7 +39,6 @@ class Posterior(NamedTuple):
     deviations: Tensor  # (samples, draws, slots): draws from the posterior, less the mean, for a response of scale 1
     explained: Tensor  # like `deviations`: what the mean would be by chance, were the response drawn from the prior
     scale: Tensor  # (samples, responses, 1): of each response, by maximum likelihood
-    excess_noise: Tensor  # (samples, responses): above 1 if the response is noisier than was assumed
     dual: Tensor  # (samples, responses and then draws, rows): K⁻¹ y
 
 
@@ -94,23 +93,48 @@ class Prior:
         self.kinds = self.kinds * (surprise / surprise.amax(1, keepdim=True)).clamp(min=0.25).sqrt()[..., None]
 
 
+class Matern:
+    """k(z, z') = linear * zᵀSz' + r² (1 + d / r) exp(-d / r), with d² = (z - z')ᵀS(z - z') and r = reach / √3.
+
+    It is built from `gram`, the (samples, rows, rows) products zᵀSz'. The second term lets the slope vary between
+    masks, so it is taken at the rows `centres`: one for each response, and then one for each draw.
+
+    Attributes:
+        variance: Of the slope, as a multiple of S.
+    """
+
+    def __init__(self, gram: Tensor, linear: float, reach: float, centres: Tensor) -> None:
+        radius, norms = reach / 3**0.5, gram.diagonal(dim1=1, dim2=2)
+        exponent = (norms[:, None] + norms[..., None]).sub_(gram, alpha=2).clamp_(min=0).sqrt_().div_(-radius)
+        closeness = exponent.exp()
+        self.matrix = torch.addcmul(closeness, closeness, exponent, value=-1).mul_(radius**2).add_(gram, alpha=linear)
+        self.variance, self._linear, self._centres = 1 + linear, linear, centres[..., None]
+        self._closeness = closeness.take_along_dim(self._centres, 1)
+
+    def responses(self, products: Tensor) -> Tensor:
+        """The covariance of each row's response with the slope along e, given the (samples, draws, rows) zᵀe."""
+        closeness, centres = (each[:, -products.shape[1] :] for each in (self._closeness, self._centres))
+        return (closeness + self._linear) * products - closeness * products.gather(2, centres)
+
+    def slope_weights(self, dual: Tensor) -> Tensor:
+        """The gradient of Σ dual[i] k(z, z[i]), as a weight for each row's S z[i]."""
+        at_centres = -(self._closeness * dual).sum(2, keepdim=True)
+        return ((self._closeness + self._linear) * dual).scatter_add(2, self._centres, at_centres)
+
+
 def posterior(
     prior: Prior,
     design: Tensor,
     responses: Tensor,
-    noise: Tensor,
+    centres: Tensor,
     draws: int,
     rng: np.random.Generator,
-    *,
-    centres: Tensor | None = None,
     hint: Tensor | None = None,
 ) -> Posterior:
-    """Fit (samples, responses, rows) to a design of (samples, slots, rows). Rows with a NaN are left out.
+    """Fit (samples, responses, rows) to a design of (samples, slots, rows).
 
     Args:
-        noise: (samples, 1 or rows): its variance, as a share of that of a typical row.
-        centres: (samples, responses): the row at which each slope is taken, if the surrogate has a reach. Draw i
-            is taken at the centre of response i modulo their number.
+        centres: (samples, responses): the row at which each slope is taken. Draws take these centres in turn.
         hint: (samples, slots): effects that the truth may be a multiple of, which get as much variance as all of S.
     """
     covaried, effects = prior.times(design), prior.draws(draws, rng)
@@ -122,28 +146,19 @@ def posterior(
     gram = design.mT @ covaried
     typical = gram.diagonal(dim1=1, dim2=2).mean(1).clamp(min=1e-20)[:, None, None]
     gram, effects = gram.div_(typical), effects / typical.sqrt()
-    noise = torch.where(responses.isnan().any(1), _IGNORED, noise)
-    (_, count, rows), linear = responses.shape, prior.surrogate.linear
-    if prior.surrogate.reach is None or centres is None:
-        kernel: Linear | Matern = Linear(gram, linear)
-    else:
-        kernel = Matern(gram, linear, prior.surrogate.reach, torch.cat([centres, in_turn(centres, draws)], 1))
+    (_, count, rows), surrogate = responses.shape, prior.surrogate
+    kernel = Matern(gram, surrogate.linear, surrogate.reach, torch.cat([centres, in_turn(centres, draws)], 1))
 
     # Matheron's rule: a draw from the prior, less the fit to what that draw would have shown, is a posterior draw.
     shown = kernel.responses(effects @ design) / kernel.variance**0.5
-    shown = shown + noise.sqrt()[:, None] * unit_noise(prior.lattice, (draws, rows), rng)
-    observed = torch.cat([responses.nan_to_num(0), shown], 1)
-    kernel.matrix.diagonal(dim1=1, dim2=2).add_(noise)
+    shown = shown + math.sqrt(NOISE) * unit_noise(prior.lattice, (draws, rows), rng)
+    observed = torch.cat([responses, shown], 1)
+    kernel.matrix.diagonal(dim1=1, dim2=2).add_(float(NOISE))
     dual = _solve(kernel.matrix, observed)
     weights = kernel.slope_weights(dual)
     mean, explained = ((weights / typical) @ covaried.mT).split([count, draws], 1)
-
-    # The likelihood rises with the noise if noise accounts for more of a response's fit than it does of a draw's.
-    fit, of_noise = (dual * observed).sum(2).clamp(min=1e-20), (dual.square() * noise[:, None]).sum(2)
-    odds = of_noise / (fit - of_noise).clamp(min=1e-20)
-    excess = odds[:, :count] / odds[:, count:].mean(1, keepdim=True).clamp(min=1e-20)
-    scale = (fit[:, :count, None] / rows).sqrt()
-    return Posterior(mean, kernel.variance**0.5 * effects - explained, explained, scale, excess, dual)
+    scale = ((dual * observed).sum(2).clamp(min=1e-20)[:, :count, None] / rows).sqrt()
+    return Posterior(mean, kernel.variance**0.5 * effects - explained, explained, scale, dual)
 
 
 def _solve(kernel: Tensor, observed: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ class Trials:
     """Row 0 is the empty mask. Masks with too many edges teach the surrogate, but never lead.
 
     Attributes:
-        boldness: (samples, 1, 1): it rises while draws repeat earlier masks, and makes edges cheaper and draws hotter.
+        exploration: (samples, 1, 1): it rises while masks repeat, and makes edges cheaper and draws hotter.
     """
 
     def __init__(self, lattice: Lattice, selection: Selection, rows: int) -> None:
@@ -24,7 +24,7 @@ class Trials:
         samples, like = len(lattice.archives), lattice.change
         self._masks, self._stops = like.new_zeros(samples, 1 + rows, len(lattice), dtype=torch.bool), [1]
         self._allowed = like.new_ones(samples, 1 + rows, dtype=torch.bool)
-        self._surcharge, self.boldness = like.new_full((samples, 1), 0.15), like.new_ones(samples, 1, 1)
+        self._surcharge, self.exploration = like.new_full((samples, 1), 0.15), like.new_ones(samples, 1, 1)
         empties = zip(*(archive.guide.empty for archive in lattice.archives), strict=True)
         columns = (torch.from_numpy(np.stack(each)).to(like.device) for each in empties)
         self._readings = Reading(*(column.repeat_interleave(1 + rows, 1) for column in columns))
@@ -34,7 +34,9 @@ class Trials:
         lattice, most_edges = self.lattice, self.selection.most_edges(self.lattice)
         rows = slice(known := self._stops[-1], known + gains.shape[1])
         variety = lattice.tensor(1 + np.cos(_GOLDEN_ANGLE * np.arange(rows.start, rows.stop)) / 2)
-        masks = fill_area(lattice, gains, self.selection.edge_cells / self.boldness[..., 0], self._surcharge * variety)
+        masks = fill_area(
+            lattice, gains, self.selection.edge_cells / self.exploration[..., 0], self._surcharge * variety
+        )
         edges = count_edges(masks, lattice.linked)
         excess = edges.float().mean(1, keepdim=True) / (0.9 * most_edges)
         self._surcharge = (self._surcharge * excess.clamp(0.67, 1.5) ** 2).clamp(max=5)
@@ -45,7 +47,7 @@ class Trials:
         for column, new in zip(self._readings, reading, strict=True):
             column[:, rows] = new
         repeats = (reading.scores[..., None] == self._readings.scores[:, None, :known]).any(2).float().mean(1)
-        self.boldness = (self.boldness * (1.2 * repeats - 0.2).exp()[:, None, None]).clamp(1, 10)
+        self.exploration = (self.exploration * (1.2 * repeats - 0.2).exp()[:, None, None]).clamp(1, 10)
 
     def best_rows(self, niches: int, most: int) -> tuple[Tensor, Tensor, Tensor]:
         """The design, responses and centres for `posterior`: what each niche maximises, and its best row."""
