@@ -1,7 +1,8 @@
 """What is the least change that takes the output past a bound, or changes the class?"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +12,7 @@ from captum_cgs._engine.call import FollowUp
 from captum_cgs._engine.evidence import samples_of
 from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.server import Server
-from captum_cgs._evidence.oracle import UNLIMITED, Asking, Oracle
-from captum_cgs._evidence.sample import Sample
+from captum_cgs._evidence.oracle import UNLIMITED, Asking, Oracle, Rows
 from captum_cgs._evidence.strips import Piece, game_of
 from captum_cgs._evidence.weighing import MOST_REPEATS
 from captum_cgs._inputs.batch import Batch
@@ -27,8 +27,12 @@ from captum_cgs._results.questions import LeastChange
 from captum_cgs.search import _shapley
 from captum_cgs.search._space import Floats
 
-_MOST_WEIGHED = 64  # strips, each of which takes two rows
-_NONE_FOUND = "Let more cells change with maskable, or pass baselines with the outcome that you want"
+_MOST_EXACT, _MOST_WEIGHED = 5, 64  # strips. Between these, each takes two rows
+_ROWS_PER_REPEAT = 256  # a tighter budget repeats a random model's rows less often
+_NONE_FOUND = (
+    "The search can miss a change. Let more cells change with maskable, "
+    "or pass baselines with the outcome that you want"
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def least_change(call: FollowUp, batch: Batch, goal: Goal, naming: Naming) -> li
     with call.opened(batch) as (box, choice):
         if goal.is_new_class:
             _check_classes(choice, is_told)
-        results = call.in_groups(box, lambda *group: _search(call, box, choice, goal, *group))
+        results = call.in_groups(box, lambda group, show: _Group(call, box, choice, goal, group).results(show))
     return [each.explanation(batch, naming) for each in results]
 
 
@@ -92,111 +96,117 @@ def _check_classes(choice: Choice, is_told: bool) -> None:
         )
 
 
-def _search(call: FollowUp, box: BlackBox, choice: Choice, goal: Goal, group: slice, show: Progress) -> list[Result]:
-    samples, server = list(samples_of(box.batch, group, call.settings)), Server(box, group.start)
-    objective, predictions = choice.objective(group, None), choice.predictions
-    view, budget = objective.quantity.view, UNLIMITED if predictions.budget is None else predictions.budget
-    repeats = int(np.clip(budget // 256, 1, MOST_REPEATS)) if predictions.is_random else 1
-    given = goal.gaps(objective, view.outputs, view.everyone)
+class _Trial(NamedTuple):
+    """What the model made of a changed sample, in a call of its own."""
 
-    def read_gaps(outputs: Tensor, places: Tensor) -> Tensor:
-        return (goal.gaps(objective, outputs, places) - given[places]).nan_to_num(torch.nan, torch.nan, torch.nan)
-
-    def read_outputs(outputs: Tensor, places: Tensor) -> Tensor:
-        values = objective.coordinates(outputs, places)
-        return torch.cat(
-            [values, goal.gaps(objective, outputs, places), outputs.reshape(len(outputs), -1).to(values)], 1
-        )
-
-    # A change must pass the bound by more than rounding or chance, so that it still does when the user tries it.
-    gaps, noise = (each.cpu().double().numpy() for each in (given, objective.noise()))
-    gaps = np.where(gaps < 0, gaps, gaps + noise / repeats**0.5)
-    reserve, cells = min(max(budget // 8, repeats), budget), box.batch.layout.cells
-    oracles = [Oracle(gap, 0 * gap, 0, True, False, False, cells, budget - reserve) for gap in gaps]
-    donors = [_donors(sample) for sample in samples]
-    searches = [LeastSearch(*each, repeats).run() for each in zip(samples, oracles, donors, strict=True)]
-    changes = server.run(searches, read_gaps, show)
-
-    pieces = [_pieces(sample, change) for sample, change in zip(samples, changes, strict=True)]
-    width, rng = 2 + view.outputs[0].numel(), np.random.default_rng
-    weighings = [
-        _weigh(
-            sample,
-            replace(oracle, prediction=np.zeros(width), rows_left=oracle.rows_left + reserve),
-            own[[change.donor] * repeats],
-            strips,
-            rng(call.settings.seed),
-        )
-        for sample, oracle, own, change, strips in zip(samples, oracles, donors, changes, pieces, strict=True)
-    ]
-    weighed = server.run(weighings, read_outputs, lambda _: None)
-    found = zip(samples, donors, changes, weighed, objective.fields(choice.output), strict=True)
-    return [_result(box, choice, goal, group.start + place, *each) for place, each in enumerate(found)]
+    value: float
+    gap: float
+    prediction: Tensor
 
 
-def _donors(sample: Sample) -> Floats:
-    """Each draw of a Background by itself, so that all new values are those of one real sample. Its gaps set none."""
-    if sample.draws is None:
-        return sample.baseline[None]
-    return np.where(np.isnan(sample.draws), sample.values, sample.draws)
+class _Group:
+    """Search some samples side by side, try each change once more, and weigh the strips of those that pass."""
+
+    def __init__(self, call: FollowUp, box: BlackBox, choice: Choice, goal: Goal, group: slice) -> None:
+        self.box, self.choice, self.goal, self.first, self.seed = box, choice, goal, group.start, call.settings.seed
+        self.samples, self.server = list(samples_of(box.batch, group, call.settings)), Server(box, group.start)
+        self.objective = choice.objective(group, None)
+        self.fields = self.objective.fields(choice.output)
+        self.budget = UNLIMITED if choice.predictions.budget is None else choice.predictions.budget
+        self.repeats = 1
+        if choice.predictions.is_random:
+            self.repeats = int(np.clip(self.budget // _ROWS_PER_REPEAT, 1, MOST_REPEATS))
+
+    def results(self, show: Progress) -> list[Result]:
+        reserve = min(max(self.budget // 8, self.repeats), self.budget)
+        oracles = [self._oracle(gap, self.budget - reserve) for gap in self._gaps_to_close()]
+        searches = [
+            LeastSearch(sample, oracle, self.repeats).run()
+            for sample, oracle in zip(self.samples, oracles, strict=True)
+        ]
+        changes = self.server.run(searches, self._read_gaps, show)
+
+        places = range(len(changes))
+        trials = self.server.run([self._try(place, changes[place]) for place in places], self._read_trials, _quiet)
+        rows_left = [oracle.rows_left + reserve - self.repeats for oracle in oracles]
+        weighings = [self._weigh(place, changes[place], trials[place], rows_left[place]) for place in places]
+        strips = self.server.run(weighings, self._read_values, _quiet)
+        return list(map(self._result, places, changes, trials, strips))
+
+    def _gaps_to_close(self) -> Floats:
+        """A change must pass the bound by more than rounding or chance, so that it does when the user tries it."""
+        gaps, noise = (each.cpu().double().numpy() for each in (self._given_gaps, self.objective.noise()))
+        return np.where(gaps < 0, gaps, gaps + noise / self.repeats**0.5)
+
+    @cached_property
+    def _given_gaps(self) -> Tensor:
+        view = self.objective.quantity.view
+        return self.goal.gaps(self.objective, view.outputs, view.everyone)
+
+    def _oracle(self, prediction: Floats, rows: int) -> Oracle:
+        """Of one number. The rest of what an oracle knows serves the default search."""
+        return Oracle(prediction, np.zeros(1), 0, True, False, False, self.box.batch.layout.cells, rows)
+
+    def _read_gaps(self, outputs: Tensor, places: Tensor) -> Tensor:
+        changes = self.goal.gaps(self.objective, outputs, places) - self._given_gaps[places]
+        return changes.where(changes.isfinite(), torch.nan)
+
+    def _read_values(self, outputs: Tensor, places: Tensor) -> Tensor:
+        return self.objective.coordinates(outputs, places)
+
+    def _read_trials(self, outputs: Tensor, places: Tensor) -> Tensor:
+        values, gaps = self._read_values(outputs, places), self.goal.gaps(self.objective, outputs, places)
+        return torch.cat([values, gaps, outputs.reshape(len(outputs), -1).to(values)], 1)
+
+    def _try(self, place: int, change: Change) -> Asking[_Trial]:
+        value, prediction = self.fields[place]["value"], self.fields[place]["prediction"]
+        if not change.units.any():
+            return _Trial(value, change.gap, prediction)
+        answers = yield Rows(np.tile(change.values, (self.repeats, 1)), are_proposals=False)
+        value, gap = answers[:, :2].mean(0).tolist()
+        outputs = torch.from_numpy(answers[:, 2:]).view(-1, *prediction.shape)
+        return _Trial(value, max(gap, change.gap), self.choice.mean_output(outputs))
+
+    def _weigh(self, place: int, change: Change, trial: _Trial, rows: int) -> Asking[list[Piece]]:
+        """The strips with their Shapley values, strongest first. None if the change did not pass."""
+        sample, space = self.samples[place], self.samples[place].units.space
+        runs = space.strips(change.units) if trial.gap < 0 else []
+        pieces = [Piece(int(space.feature[start]), start, stop, np.nan) for start, stop in runs]
+        if not 0 < len(pieces) <= _MOST_WEIGHED:
+            return pieces
+        if len(pieces) <= _MOST_EXACT:
+            coalitions, weights = _shapley.exact(len(pieces))
+        else:
+            coalitions, weights = _shapley.sampled(len(pieces), 2, np.random.default_rng(self.seed))
+        oracle, changed = self._oracle(np.zeros(1), rows), np.tile(change.values, (self.repeats, 1))
+        game = game_of(sample, oracle, changed, [[piece] for piece in pieces])
+        with_the_rest = np.column_stack([coalitions, np.ones(len(coalitions), bool)])
+        shares = weights @ (yield from game.values(with_the_rest))
+        weighed = [piece._replace(share=float(share)) for piece, share in zip(pieces, shares, strict=True)]
+        return sorted(weighed, key=lambda piece: -abs(piece.share))
+
+    def _result(self, place: int, change: Change, trial: _Trial, pieces: list[Piece]) -> Result:
+        """Its baseline is the changed sample, so that the strips share the whole of the way."""
+        batch, sample, fields = self.box.batch, self.samples[place], self.fields[place]
+        value, prediction = (trial.value, trial.prediction) if pieces else (fields["value"], fields["prediction"])
+        is_found, has_cap = bool(trial.gap < 0), self.choice.predictions.budget is not None
+        measured = fields | {
+            "masked_prediction": prediction.clone(),
+            "reference_prediction": prediction.clone(),
+            "score": abs(fields["value"] - value),
+            "history": (abs(fields["value"] - value),),
+            "rows": int(self.box.rows[self.first + place]),
+            "reference": value,
+            "masked_value": value,
+            "draws": batch.baselines.rows[change.donor : change.donor + 1] if pieces else (),
+            "doubts": () if is_found else (f"{_NONE_FOUND}{', or raise max_evals' if has_cap else ''}.",),
+            "question": LeastChange(self.goal.below, self.goal.above, is_found, trial.value),
+        }
+        changed = batch.layout.unflatten(torch.from_numpy((change.values if pieces else sample.values)[None]))
+        baselines = [own[0].to(like.dtype) for own, like in zip(changed, batch.inputs, strict=True)]
+        gains = np.zeros(len(change.units))
+        return Result(self.first + place, sample.units, pieces, [], gains, 1, baselines, measured=measured)
 
 
-def _pieces(sample: Sample, change: Change) -> list[Piece]:
-    space = sample.units.space
-    return [Piece(int(space.feature[start]), start, stop, np.nan) for start, stop in space.strips(change.units)]
-
-
-def _weigh(
-    sample: Sample, oracle: Oracle, donor: Floats, pieces: list[Piece], rng: np.random.Generator
-) -> Asking[tuple[list[Piece], Floats]]:
-    """The strips with their Shapley values; and with all changed, the quantity, the gap and the outputs by repeat."""
-    if not pieces:
-        return [], np.empty((0, 0))
-    game, count = game_of(sample, oracle, donor, [[piece] for piece in pieces]), len(pieces)
-    outputs = yield from game.changes(np.eye(1, count + 1, count, bool).repeat(len(donor), 0), np.arange(len(donor)))
-    if count > _MOST_WEIGHED:
-        return pieces, outputs
-    coalitions, weights = _shapley.exact(count) if count <= 5 else _shapley.sampled(count, 2, rng)
-    oracle.weights = np.eye(1, outputs.shape[1])[0]
-    shares = weights @ (yield from game.values(np.column_stack([coalitions, np.ones(len(coalitions), bool)])))
-    weighed = [piece._replace(share=float(share)) for piece, share in zip(pieces, shares, strict=True)]
-    return sorted(weighed, key=lambda piece: -abs(piece.share)), outputs
-
-
-def _result(
-    box: BlackBox,
-    choice: Choice,
-    goal: Goal,
-    number: int,
-    sample: Sample,
-    donors: Floats,
-    change: Change,
-    weighed: tuple[list[Piece], Floats],
-    fields: dict[str, Any],
-) -> Result:
-    """Its baseline is the changed sample, so that the strips share the whole of the way."""
-    (pieces, outputs), batch = weighed, box.batch
-    is_found = bool(change.gap < 0 and (not pieces or outputs[:, 1].mean() < 0))  # on a call of its own too
-    value, prediction = fields["value"], fields["prediction"]
-    nearest = float(outputs[:, 0].mean()) if pieces else value
-    pieces, reached = (pieces, nearest) if is_found else ([], value)
-    if pieces:
-        prediction = choice.mean_output(torch.from_numpy(outputs[:, 2:]).view(-1, *prediction.shape))
-    cells = np.where(sample.units.to_cells(change.units & is_found), donors[change.donor], sample.values)
-    changed = batch.layout.unflatten(torch.from_numpy(cells[None]))
-    is_cut_short = choice.predictions.budget is not None
-    doubt = f"The search can miss a change. {_NONE_FOUND}{', or raise max_evals' if is_cut_short else ''}."
-    measured = fields | {
-        "masked_prediction": prediction.clone(),
-        "reference_prediction": prediction.clone(),
-        "score": abs(value - reached),
-        "history": (abs(value - reached),),
-        "rows": int(box.rows[number]),
-        "reference": reached,
-        "masked_value": reached,
-        "draws": batch.baselines.rows[change.donor : change.donor + 1] if pieces else (),
-        "doubts": () if is_found else (doubt,),
-        "question": LeastChange(goal.below, goal.above, is_found, nearest),
-    }
-    baselines = [own[0].to(like.dtype) for own, like in zip(changed, batch.inputs, strict=True)]
-    return Result(number, sample.units, pieces, [], np.zeros(len(change.units)), 1, baselines, measured=measured)
+def _quiet(_: float) -> None:
+    """These steps are too short to show in the progress bar."""

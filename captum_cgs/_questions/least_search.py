@@ -5,7 +5,6 @@ splits the blocks around the cheapest plan that passed, and goes round again. On
 """
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -34,23 +33,29 @@ class Change(NamedTuple):
     """Where the gap stays open, it is the nearest miss."""
 
     units: Masks
+    values: Floats  # all the cells of the changed sample
     donor: int
     gap: float
 
 
-@dataclass
 class LeastSearch:
-    """The oracle's one output is the gap. `donors` is (donors, cells), and each row is a mean over `repeats`."""
+    """The oracle's one output is the gap, and each of its answers is a mean over `repeats` rows.
 
-    sample: Sample
-    oracle: Oracle
-    donors: Floats
-    repeats: int
+    Attributes:
+        donors: (donors, cells): the samples that new values may come from. A change takes all of them from one.
+        price: Of a strip, in cells.
+    """
+
+    def __init__(self, sample: Sample, oracle: Oracle, repeats: int) -> None:
+        self.sample, self.oracle, self.repeats = sample, oracle, repeats
+        self.donors = sample.baseline[None]
+        if sample.draws is not None:  # a draw's gap is no value to change to
+            self.donors = np.where(np.isnan(sample.draws), sample.values, sample.draws)
 
     def run(self) -> Asking[Change]:
         space, gap = self.sample.units.space, float(self.oracle.prediction[0])
         if gap < 0 or not len(space):
-            return Change(np.zeros(len(space), bool), 0, gap)
+            return Change(np.zeros(len(space), bool), self.sample.values, 0, gap)
         self.blocks = Blocks.of(space, int(np.clip(self.oracle.rows_left // (6 * self.repeats), 1, _FIRST_BLOCKS)))
         self.best = Plan(np.zeros(len(self.blocks), bool), 0, gap)
         self.price = price = round(math.sqrt(space.steps))
@@ -61,11 +66,13 @@ class LeastSearch:
             before = self._rank(self.best)
             gains = yield from self._refine(gains)
             stalled = 0 if self._rank(self.best) < before or len(self._to_split(gains)) else stalled + 1
-            if stalled >= _PATIENCE - is_additive or self.oracle.rows_left <= 0:
+            if stalled >= (1 if is_additive else _PATIENCE) or self.oracle.rows_left <= 0:
                 break
         if is_additive and self.best.gap < 0:
             yield from self._join(gains, price)
-        return Change(self.best.changed.repeat(self.blocks.sizes), self.best.donor, self.best.gap)
+        units = self.best.changed.repeat(self.blocks.sizes)
+        values = np.where(self.sample.units.to_cells(units), self.donors[self.best.donor], self.sample.values)
+        return Change(units, values, self.best.donor, self.best.gap)
 
     def _survey(self) -> Asking[tuple[Floats, bool]]:
         """The gains of all blocks under the best of the donors that go furthest, and whether they add up."""
@@ -107,7 +114,8 @@ class LeastSearch:
         """Put the highest price on a strip that leaves about as few cells."""
         fewest = self.best
         most = _SLACK * self.blocks.costs(fewest.changed, 0)
-        for self.price in sorted({price, -(-price // 2), 1}, reverse=True):
+        for lower in sorted({price, math.ceil(price / 2), 1}, reverse=True):
+            self.price = lower
             yield from self._try_plans(gains, fewest.donor)
             if self.blocks.costs(self.best.changed, 0) <= most:
                 return
@@ -116,7 +124,8 @@ class LeastSearch:
     def _to_split(self, gains: Floats) -> Indices:
         """The largest in and beside the best plan, and those elsewhere that gain far more than their size lets show."""
         near, changed = self._near_best(), self.best.changed
-        is_edge = near & ~(changed & np.roll(changed, 1) & np.roll(changed, -1)) | changed & (self.blocks.breaks > 0)
+        is_inside = changed & np.roll(changed, 1) & np.roll(changed, -1)
+        is_edge = (near & ~is_inside) | (changed & (self.blocks.breaks > 0))
         is_open = is_edge | (gains > gains[changed].max(initial=0) / 4) | (changed & (self.price == 0))
         blocks = np.flatnonzero(is_open & self.blocks.can_split)
         return blocks[np.lexsort((-gains[blocks], ~near[blocks]))[:_SPLIT]]
