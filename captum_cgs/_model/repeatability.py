@@ -31,7 +31,13 @@ class Predictions:
     noise: Tensor  # how far rounding or chance moves each; the search's first large call may set a wider one
     is_random: bool
     budget: int | None  # what `max_evals` leaves of rows for each sample, whatever else is in the batch
-    seen: Tensor  # on the CPU: single answers for the samples and for their baselines, to tell their kind by
+    single: Tensor  # (2, samples, ...) on the CPU: one answer for each sample, and one for a row unlike it
+
+    @property
+    def seen(self) -> Tensor:
+        """Those answers as rows, to tell their kind by. The model may have failed on the unlike ones."""
+        own, unlike = self.single
+        return torch.cat([own, unlike[(_flat(unlike) < torch.inf).all(1)]])
 
 
 class RepeatabilityCheck:
@@ -62,7 +68,7 @@ class RepeatabilityCheck:
     def run(self) -> Predictions:
         if self.max_evals is not None and self.max_evals < _LEAST_EVALS:
             noise, budget = self._like_outputs(self.last_bits * self.size), max(self.max_evals - self._rows, 0)
-            return Predictions(self.outputs, noise, False, budget, self.outputs.cpu())
+            return Predictions(self.outputs, noise, False, budget, torch.stack([self.outputs.cpu()] * 2))
 
         changes = self._changes_in_repeats()
         again, masked = self._in_company(self.box.batch.unlike())
@@ -85,7 +91,7 @@ class RepeatabilityCheck:
             noise=self._like_outputs(noise if is_random else noise.maximum(2 * gap)),
             is_random=is_random,
             budget=self._budget(),
-            seen=torch.cat([self.outputs.cpu(), masked[(_flat(masked) < torch.inf).all(1)]]),
+            single=torch.stack([self.outputs.cpu(), masked]),
         )
         self.box.check_large_call = partial(self._check_large_call, predictions, _chance(changes))
         return predictions

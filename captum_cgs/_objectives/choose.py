@@ -11,7 +11,7 @@ from captum_cgs._model.devices import widest_float
 from captum_cgs._model.repeatability import Predictions
 from captum_cgs._objectives import quantities, scores
 from captum_cgs._objectives.objective import Objective
-from captum_cgs._objectives.output import Output
+from captum_cgs._objectives.output import Output, as_votes
 from captum_cgs._objectives.scores import ScoreFunction
 from captum_cgs._objectives.versus import rival_classes
 from captum_cgs._objectives.view import View
@@ -74,7 +74,9 @@ class Choice:
             return outputs[0].to(like.dtype, copy=True)
         mean = outputs.double().mean(0)
         if self.in_log_odds and self.output.kind in ("probabilities", "label_probabilities"):
-            mean = self.output.probabilities_like(self.output.logits(outputs.double()).mean(0), mean.shape)
+            logits = self.output.logits(outputs.double())
+            logits = as_votes(logits) if self.output.are_votes(outputs).all() else logits
+            mean = self.output.probabilities_like(logits.mean(0), mean.shape)
         return mean.to(torch.promote_types(like.dtype, torch.float32))
 
     def objective(self, samples: slice, way: Tensor | None) -> Objective:

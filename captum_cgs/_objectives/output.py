@@ -15,6 +15,8 @@ KINDS = ("logits", "log_probabilities", "probabilities", "label_logits", "label_
 
 _LEAST_PROBABILITY = torch.finfo(torch.float32).tiny
 _UNDERFLOW = 104  # exp(-104) is zero in float32
+_VOTES = 3000  # a multiple of the usual numbers of trees or neighbours
+_UNANIMOUS = 7  # the log-odds of all votes against none: just over 99.9%
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,15 @@ class Output:
         # A class that is ruled out by minus infinity gets a finite logit, far below the others.
         return values.maximum(values.nan_to_num(neginf=0).amin(-1, keepdim=True) - _UNDERFLOW)
 
+    def are_votes(self, outputs: Tensor) -> Tensor:
+        """For each row, whether it holds hard labels or shares of votes, in which a 0 is no tiny probability."""
+        shares = outputs.reshape(len(outputs), -1).double()
+        nearest = (shares * _VOTES).round() / _VOTES
+        are_round = torch.where(nearest == 0, shares == 0, (shares - nearest).abs() < 1e-7)
+        if shares.shape[1] == 1:  # a sigmoid gives 0.5 for no evidence, and soon rounds to 1
+            are_round &= shares != 0.5
+        return are_round.all(1) & (self.kind in ("probabilities", "label_probabilities"))
+
     def probabilities_like(self, logits: Tensor, shape: tuple[int, ...]) -> Tensor:
         """One sample's (decisions, classes) logits as probabilities, in the `shape` of its output."""
         shares = logits.softmax(-1)
@@ -115,6 +126,11 @@ class Output:
 
 
 OutputSetting = str | Output | None
+
+
+def as_votes(logits: Tensor) -> Tensor:
+    """With a class of no votes a little below one of few, and not as far below as floats reach."""
+    return logits.maximum(logits.amax(-1, keepdim=True) - _UNANIMOUS)
 
 
 def checked_output(output: OutputSetting) -> Output | None:

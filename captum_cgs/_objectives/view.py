@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from captum_cgs._model.repeatability import Predictions
-from captum_cgs._objectives.output import Output
+from captum_cgs._objectives.output import Output, as_votes
 
 
 class View:
@@ -26,12 +26,19 @@ class View:
         self.classes, self.selected = classes, selected
         self.outputs = predictions.outputs[samples]
         self.everyone = torch.arange(len(self.outputs), device=self.outputs.device)
+        self._are_votes = None
+        if classes is not None:
+            own, unlike = map(classes.are_votes, predictions.single[:, samples])
+            if (own & unlike).any():
+                self._are_votes = (own & unlike).to(self.outputs.device)[:, None, None]
         self.original = self(self.outputs, self.everyone)
         self._measured_noise: Tensor | None = None
 
     def __call__(self, outputs: Tensor, samples: Tensor) -> Tensor:
         """The coordinates of `outputs`, given the sample of each row."""
         seen = self.pick(outputs, samples) if self.classes is None else self.classes.logits(outputs)
+        if self._are_votes is not None:
+            seen = torch.where(self._are_votes[samples], as_votes(seen), seen)
         return seen.contiguous().to(self.dtype)
 
     def pick(self, outputs: Tensor, samples: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 """Kinds of output, and the objectives over them."""
 
+import math
+
 import planted
 import pytest
 import torch
 from sklearn.ensemble import RandomForestClassifier
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs.baselines import Background
 
 
 def explain(model, objective=None, x=None, **arguments):
@@ -147,3 +150,51 @@ def test_the_cross_entropy_of_a_prediction_that_stays_certain_keeps_its_digits()
     cgs = CGSMaskAttribution(model, time_dim=-1, objective="cross_entropy", area=10 / 120)
     (why,) = cgs.explain(planted.series(1), 0.0)
     assert why.score == pytest.approx(torch.tensor(-40.0).exp().item(), rel=1e-3, abs=0)
+
+
+VOTERS = {
+    "labels": lambda x: (planted.model(x) > 5).float(),
+    "integer labels": lambda x: (planted.model(x) > 5).long(),
+    "one-hot labels": lambda x: torch.stack([planted.model(x) <= 5, planted.model(x) > 5], 1).float(),
+    "a saturated sigmoid": lambda x: (50 * (planted.model(x) - 5)).sigmoid(),
+}
+
+
+@pytest.mark.parametrize("model", VOTERS.values(), ids=VOTERS)
+@pytest.mark.parametrize("baselines", [0, Background(planted.series(8) / 10)], ids=["zero", "background"])
+def test_probabilities_of_0_and_1_count_as_sure_and_no_surer(model, baselines):
+    (why,) = explain(model, x=planted.series(1), baselines=baselines, class_names=["calm", "alarm"])
+    assert (why.reference, why.value) == pytest.approx((-7, 7))
+    assert why.probabilities(why.reference_prediction)[0, 1] < 0.001
+    assert (why.mask * planted.truth(1)).sum() == why.mask.sum() > 0
+
+
+def test_a_class_with_no_votes_is_not_far_from_one_with_few():
+    def vote(x):  # of 30 trees, 15 read one cell and 12 another
+        yes = (15 * (x[:, 0, 5] > 0) + 12 * (x[:, 2, 30] > 0)) / 30
+        return torch.stack([1 - yes.double(), yes.double()], 1)
+
+    (why,) = explain(vote, x=planted.series(1), baselines=0)
+    assert (why.reference, why.value) == pytest.approx((-7, math.log(27 / 3)))
+
+
+@pytest.mark.parametrize("bias", [0, -2])
+def test_a_sigmoid_that_rounds_to_1_beside_true_probabilities_keeps_its_range(bias):
+    (why,) = explain(
+        lambda x: (2 * planted.model(x) + bias).sigmoid(), x=planted.series(1), baselines=0, class_names=[0, 1]
+    )
+    assert why.value > 16
+    assert why.mask.equal(planted.truth(1)[0])
+
+
+@pytest.mark.parametrize("classes", [1, 3])
+def test_over_a_background_probabilities_are_averaged_as_log_odds(classes):
+    def probabilities(x):
+        logits = planted.classifier(x - 1.5)
+        return logits.softmax(1) if classes > 1 else logits[:, :1].sigmoid()
+
+    data = 4 * planted.series(4, seed=1) - 4.5
+    (why,) = explain(probabilities, "cross_entropy", planted.series(1) + 1, baselines=Background(data))
+    mean = planted.classifier(data - 1.5).mean(0)
+    expected = mean.softmax(0) if classes > 1 else mean[:1].sigmoid()
+    assert why.reference_prediction == pytest.approx(expected, abs=1e-4)
