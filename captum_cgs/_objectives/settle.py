@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from captum_cgs._inputs.labels import Labels, are_classes, is_one_hot
+from captum_cgs._inputs.labels import IGNORED, Labels, are_classes, is_one_hot
 from captum_cgs._model.black_box import BlackBox
 from captum_cgs._model.errors import refuse_non_finite
 from captum_cgs._model.extremes import EXTREME_ROWS, extreme_outputs
@@ -159,10 +159,14 @@ def _refuse_doubtful_range(seen: Tensor, is_tested: bool) -> None:
 
 
 def _refuse_mean_and_variance(box: BlackBox, seen: Tensor, labels: Tensor, has_float_labels: bool) -> None:
-    """Two outputs beside labels of 0 and 1. A loss over classes takes no floats, and no logit levels off at zero."""
+    """Two outputs beside labels of 0 and 1.
+
+    A loss over classes takes no floats, logits do not fit the labels as a Gaussian, and none levels off at zero.
+    """
     if not (axes := [axis for axis in _axes_left_out(labels, seen.shape) if seen.shape[axis] == 2]):
         return
-    is_doubtful, spread = has_float_labels, seen.select(axes[0], 1)
+    first, spread = seen.unbind(axes[0])
+    is_doubtful = has_float_labels or _fit_as_gaussians(first[: len(labels)], spread[: len(labels)], labels)
     if not is_doubtful and (spread > 0).all() and (extremes := extreme_outputs(box)) is not None:
         far = extremes.select(axes[0], 1)
         is_doubtful = bool((far >= 0).all() and (far < _LEVELLED_OFF * spread.max()).double().mean() >= 0.25)
@@ -171,6 +175,15 @@ def _refuse_mean_and_variance(box: BlackBox, seen: Tensor, labels: Tensor, has_f
             "The model returns two outputs and the labels are 0 and 1, so they could be two classes' logits, or a mean "
             'and a variance. Say which: output="logits" or output="values".'
         )
+
+
+def _fit_as_gaussians(means: Tensor, log_variances: Tensor, labels: Tensor) -> bool:
+    """Whether both the errors of the means and the variances that they claim are below the labels' own variance."""
+    is_labelled = labels.flatten() != IGNORED
+    means, log_variances, true = (each.flatten().double()[is_labelled] for each in (means, log_variances, labels))
+    if len(true) < 4:
+        return False
+    return bool(max((means - true).square().mean(), log_variances.mean().exp()) < true.var(correction=0))
 
 
 def _kind_of_logits(seen: Tensor, marks: list[Any], target_marks: bool) -> Output:

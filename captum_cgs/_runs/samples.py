@@ -70,16 +70,20 @@ class Samples:
 
     def oddness(self) -> list[tuple[float, ...]]:
         """How unlike a class or a one-hot row each label is: by fractions, then by size, then by its sum."""
-        labels = (
-            torch.zeros(len(self), 1, device="cpu") if self.label_values is None else self.label_values.nan_to_num(0)
-        )
+        if self.label_values is None:
+            return [(False, 0.0, 1.0)] * len(self)
+        labels = self.label_values.nan_to_num(0)
         signs = labels.frac().ne(0).any(1), labels.amax(1), (labels.sum(1) - 1).abs()
         return list(zip(*(sign.tolist() for sign in signs), strict=True))
 
     def oddest(self, count: int) -> "Samples":
-        """The best evidence on whether the labels are classes. In order, for a model that packs sorted lengths."""
+        """The best evidence on what the labels are: the oddest, and the plainest to compare them with.
+
+        They stay in order, for a model that packs sorted lengths.
+        """
         ranked = sorted(range(len(self)), key=self.oddness().__getitem__, reverse=True)
-        return self.take(sorted(ranked[:count]))
+        plainest = ranked[len(ranked) - count // 2 :] if len(ranked) > count else ranked
+        return self.take(sorted({*ranked[: count - count // 2], *plainest}))
 
     def extents(self) -> tuple[int, ...]:
         """Settings that suit the batches with the least and the most of each of these suit all."""

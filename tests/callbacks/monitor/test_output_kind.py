@@ -48,3 +48,18 @@ def test_a_head_of_mean_and_variance_is_asked_about(tmp_path, second, dtype):
 @pytest.mark.parametrize("second", [torch.clone, lambda z: z.abs() + 1, lambda z: z.tanh() + 1.5, torch.zeros_like])
 def test_two_logits_are_not(tmp_path, second):
     assert fit_head(tmp_path, second, torch.int64) == {"logits"}
+
+
+@pytest.mark.parametrize("batch_size", [4, 32])
+def test_a_mean_and_log_variance_that_fit_integer_labels_are_asked_about(tmp_path, batch_size):
+    def head(module, x):  # a mean and a log-variance
+        return torch.stack([(planted.model(x) - 15) / 12, -x[:, 0, :2].mean(1)], 1)
+
+    labels = torch.arange(32) % 2
+    data = DataLoader(TensorDataset(planted.series(32) + labels[:, None, None], labels), batch_size)
+    with pytest.raises(ValueError, match=r'mean and a variance.*output="values"'):
+        trainer(tmp_path, callback(forward_func=head)).validate(Model(), data, verbose=False)
+
+    watcher = callback(forward_func=lambda module, x: head(module, x).flip(1))  # these may be logits
+    trainer(tmp_path, watcher).validate(Model(), data, verbose=False)
+    assert {why.output.kind for why in watcher.explanations} == {"logits"}
