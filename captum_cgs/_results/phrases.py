@@ -7,14 +7,25 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
-from captum_cgs._results.formatting import in_time, number, number_range, roughly, seconds_per_step, stamps
-from captum_cgs._results.reasons import Reason, has_usual_baseline, mean, rise, stretch, told_aspect
+from captum_cgs._results.formatting import in_time, listed, number, number_range, roughly, seconds_per_step, stamps
+from captum_cgs._results.reasons import (
+    Reason,
+    are_codes,
+    has_usual_baseline,
+    is_swing,
+    mean,
+    rise,
+    stretch,
+    told_aspect,
+)
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
     from captum_cgs._results.strip import Strip
 
+_MOST_CODES = 3
 _GISTS = {
     "values": "the values of {name}",
     "high": "high {name}",
@@ -72,7 +83,7 @@ def at(why: Explanation, strip: Strip) -> str:
 def what(why: Explanation, strips: Sequence[Strip]) -> str:
     """What one strip or like strips held, in the feature's unit."""
     strip, unit = strips[0], why.unit_of(strips[0].feature)
-    given, part = map(np.concatenate, zip(*(stretch(why, each) for each in strips), strict=True))
+    part = np.concatenate([stretch(why, each)[1] for each in strips])
     spread = math.sqrt(mean(np.square(part)))
     period = "" if math.isnan(strip.period) else f" of {_steps_and_time(why, strip)}"
     match strip.aspect:
@@ -88,15 +99,39 @@ def what(why: Explanation, strips: Sequence[Strip]) -> str:
             furthest = max(np.nan_to_num(part), key=abs)
             side = "above" if furthest > 0 else "below"
             return f"a break, up to {number(abs(furthest), unit)} {side} its usual cycle{period}"
-    baseline = np.concatenate([why.baseline_series[strip.feature][each.start : each.stop] for each in strips])
-    own, usual = mean(given), mean(baseline if strip.part is None else given - part)
-    held, known = number(own, unit, beside=usual, scale=spread), given[np.isfinite(given)]
-    if told_aspect(why, strip) == "level":
-        held = f"a level of {held}"
-    elif abs(mean(part)) < mean(np.abs(part)) / 2:  # a mean would hide a swing to both sides
-        held = number_range(known.min(), known.max(), unit)
+    given, usual = held(why, strips)
+    if are_codes(why, strip):  # the draws of a Background have no one code between them
+        return given if why.baseline == "background" else f"{given}, in place of {usual}"
+    level = "a level of " if told_aspect(why, strip) == "level" else ""
     against = "against a usual" if has_usual_baseline(why, strip) else "against"
-    return f"{held}, {against} {number(usual, beside=own, scale=spread)}"
+    return f"{level}{given}, {against} {usual.removesuffix(f' {unit}')}"
+
+
+def held(why: Explanation, strips: Sequence[Strip]) -> tuple[str, str]:
+    """What the strips hold, and what takes its place: means, or ranges where those would hide a swing, or codes."""
+    strip, unit = strips[0], why.unit_of(strips[0].feature)
+    given, part = map(np.concatenate, zip(*(stretch(why, each) for each in strips), strict=True))
+    other = given - part
+    if strip.part is None:  # where a value is missing, the baseline is still known
+        other = np.concatenate([why.baseline_series[strip.feature][each.start : each.stop] for each in strips])
+    if are_codes(why, strip):
+        return _codes(given), _codes(other)
+    own, usual, scale = mean(given), mean(other), math.sqrt(mean(np.square(part)))
+    means = number(own, unit, beside=usual, scale=scale), number(usual, unit, beside=own, scale=scale)
+    if told_aspect(why, strip) == "level" or not is_swing(part):
+        return means
+    # The mean of a Background's draws swings far less than they do, so its range would mislead.
+    return _range(given, unit), means[1] if why.baseline == "background" else _range(other, unit)
+
+
+def _codes(values: NDArray[np.float64]) -> str:
+    codes = list(dict.fromkeys("missing" if math.isnan(code) else f"{code:.15g}" for code in values.tolist()))
+    return f"{'code' if len(codes) == 1 else 'codes'} {listed(codes, _MOST_CODES)}"
+
+
+def _range(values: NDArray[np.float64], unit: str) -> str:
+    known = values[np.isfinite(values)]
+    return number_range(known.min(), known.max(), unit)
 
 
 def period_in_seconds(why: Explanation, strip: Strip) -> float:

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from captum_cgs._results import outcome, phrases, wording
 from captum_cgs._results.formatting import counted, listed, number, number_range, percent, roughly, signed
-from captum_cgs._results.reasons import mean, stretch
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
@@ -67,8 +66,10 @@ class Versus(Question):
             because = f", mainly because of {wording.named(why, wording.main_reasons(why))}" if why.strips else ""
             sentences = [f"{outcome.capitalised(why, own)} ({own_share}) rather than {rival} ({rival_share}){because}."]
         if why.strips:
-            these, leader = "that" if len(why.strips) == 1 else "these strips", rival if why.masked_value < 0 else own
-            sentences += [f"Without {these}, {_lead(leader, why.masked_value)}."] * math.isfinite(why.masked_value)
+            these = "that" if len(why.strips) == 1 else "these strips"
+            leader = rival if why.masked_value < 0 else own
+            if math.isfinite(why.masked_value):
+                sentences.append(f"Without {these}, {_lead(leader, why.masked_value)}.")
         else:
             sentences.append(f"No strip speaks more for {own} than for {rival}.")
         if against := wording.main_reasons(why, is_against=True):
@@ -122,7 +123,7 @@ class Change(Question):
     def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
         if strips[0].aspect not in ("values", "level"):
             return f"differs by {phrases.what(why, strips)}"
-        now, was = held(why, strips)
+        now, was = phrases.held(why, strips)
         return f"was {was}, is {now}"
 
     def describe(self, why: Explanation, strip: Strip) -> str:
@@ -171,7 +172,7 @@ class LeastChange(Question):
         return [f"With {listed(settings, _MOST_SETTINGS)}, {result}.", "This is about the model, and is not advice."]
 
     def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
-        given, new = held(why, strips)
+        given, new = phrases.held(why, strips)
         return f"{new} in place of {given}"
 
     def describe(self, why: Explanation, strip: Strip) -> str:
@@ -191,7 +192,7 @@ class LeastChange(Question):
         ]
 
     def _set_to(self, why: Explanation, strips: Sequence[Strip]) -> str:
-        given, new = held(why, strips)
+        given, new = phrases.held(why, strips)
         return f"set to {new} (from {given})"
 
     def _goal(self, why: Explanation) -> str:
@@ -207,7 +208,7 @@ def _lead(leader: str, log_odds: float) -> str:
     odds = math.exp(min(abs(log_odds), math.log(_LONGEST_ODDS)))
     if odds < 1.05:
         return "they are even"
-    return f"{leader} leads by {'over ' * (odds > _LONGEST_ODDS - 1)}{roughly(odds)} to 1"
+    return f"{leader} leads by {'over ' if odds > _LONGEST_ODDS - 1 else ''}{roughly(odds)} to 1"
 
 
 def _leader(why: Explanation, outputs: Tensor) -> str:
@@ -220,18 +221,6 @@ def placed(why: Explanation, strips: Sequence[Strip]) -> str:
     """Such as "lactate at steps 3-9"."""
     span = phrases.at(why, strips[0]) if len(strips) == 1 else f"({phrases.when(why, strips)})"
     return f"{strips[0].name} {span}".strip()
-
-
-def held(why: Explanation, strips: Sequence[Strip]) -> tuple[str, str]:
-    """What the strips hold, and what the baseline does: their means, or their ranges where means would hide it."""
-    feature, unit = strips[0].feature, why.unit_of(strips[0].feature)
-    given, removed = map(np.concatenate, zip(*(stretch(why, each) for each in strips), strict=True))
-    other = np.concatenate([why.baseline_series[feature][each.start : each.stop] for each in strips])
-    other = other if strips[0].part is None else given - removed
-    if abs(mean(given - other)) < mean(np.abs(given - other)) / 2:
-        first, second = (number_range(np.nanmin(each), np.nanmax(each), unit) for each in (given, other))
-        return first, second
-    return number(mean(given), unit, beside=mean(other)), number(mean(other), unit, beside=mean(given))
 
 
 def _with_time(why: Explanation, strip: Strip, text: str) -> str:

@@ -7,7 +7,10 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
+
+from captum_cgs._inputs.batch import as_tuple
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
@@ -93,12 +96,12 @@ def _kind(why: Explanation, strip: Strip, is_centred: bool) -> str:
     aspect, (given, part) = told_aspect(why, strip), stretch(why, strip)
     if aspect == "trend":
         return "rise" if rise(part) > 0 else "fall"
-    if aspect not in ("values", "level"):
+    if aspect not in ("values", "level") or are_codes(why, strip):
         return aspect
     if np.isnan(given).all():
         return "missing"
     change = mean(part)
-    if aspect == "values" and abs(change) < mean(np.abs(part)) / 2:
+    if aspect == "values" and is_swing(part):
         return "swing"
     # A pulse of 50 is above a baseline of zero, but is not high.
     is_telling = is_centred or has_usual_baseline(why, strip)
@@ -112,6 +115,12 @@ def told_aspect(why: Explanation, strip: Strip) -> str:
     """The level of something that never moves, such as an age, is simply its value."""
     given = why.series[strip.feature]
     return "values" if strip.aspect == "level" and (given == given[0]).all() else strip.aspect
+
+
+def are_codes(why: Explanation, strip: Strip) -> bool:
+    """Whether it holds token ids or categories, which are not high or low. A unit makes integers a quantity."""
+    inputs, unit = as_tuple(why.inputs)[why.layout.part_of_feature[strip.feature]], why.unit_of(strip.feature)
+    return strip.aspect == "values" and (unit == "code" or (not unit and inputs.dtype in (torch.int32, torch.int64)))
 
 
 def baseline_of(why: Explanation, feature: int) -> str:
@@ -136,6 +145,11 @@ def mean(values: NDArray[np.float64]) -> float:
     """Of those that are known."""
     known = values[np.isfinite(values)]
     return float(known.sum()) / len(known) if len(known) else math.nan
+
+
+def is_swing(changes: NDArray[np.float64]) -> bool:
+    """Whether they go to both sides, so that their mean would hide them."""
+    return abs(mean(changes)) < mean(np.abs(changes)) / 2
 
 
 def rise(values: NDArray[np.float64]) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,8 +12,7 @@ from numpy.typing import NDArray
 from captum_cgs._inputs.batch import as_tuple
 from captum_cgs._results import outcome, phrases, wording
 from captum_cgs._results.formatting import counted, listed
-from captum_cgs._results.questions import Question, held
-from captum_cgs._results.reasons import has_usual_baseline
+from captum_cgs._results.questions import Question
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
@@ -62,12 +60,6 @@ class Recording(Question):
         which = ":" if len(named) == len(self.events) else ". The highest:"
         sentence = f"{passes}, for {counted(len(self.events), 'event')}{which} {listed(named)}."
         return [sentence, *([] if self.still_passing else ["Without the strips, none does."])]
-
-    def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
-        if strips[0].aspect != "values":
-            return phrases.what(why, strips)
-        given, usual = held(why, strips)
-        return f"{given}, against {'a usual ' * has_usual_baseline(why, strips[0])}{usual}"
 
     def notes(self, why: Explanation) -> list[str]:
         if not why.strips:

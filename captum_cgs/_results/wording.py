@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from captum_cgs._results import phrases
 from captum_cgs._results.formatting import counted, listed, number, percent, signed
 from captum_cgs._results.outcome import Outcome, capitalised, ends, log_odds, outcome, probability, quantity, unit
-from captum_cgs._results.reasons import Reason, baseline_of, told_aspect
+from captum_cgs._results.reasons import Reason, are_codes, baseline_of, told_aspect
 
 if TYPE_CHECKING:
     from captum_cgs._results.explanation import Explanation
@@ -81,7 +81,8 @@ def named(why: Explanation, reasons: list[Reason]) -> str:
 
 
 def describe(why: Explanation, strip: Strip) -> str:
-    sentence = f"{strip.name} {'was' if told_aspect(why, strip) == 'values' else 'had'} {phrases.what(why, [strip])}"
+    verb = "was" if told_aspect(why, strip) == "values" and not are_codes(why, strip) else "had"
+    sentence = f"{strip.name} {verb} {phrases.what(why, [strip])}"
     if span := phrases.at(why, strip):
         sentence += f", {span}"
     if math.isnan(strip.contribution):

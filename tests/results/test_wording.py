@@ -12,6 +12,7 @@ import torch
 from captum_cgs import CGSMaskAttribution, Output, Strip
 from captum_cgs._results.formatting import number, stamps
 from captum_cgs._results.table import strip_rows
+from captum_cgs.baselines import Background
 
 
 def column(why, name):
@@ -316,3 +317,29 @@ def test_numbers(value, beside, text):
 )
 def test_times(times, texts):
     assert stamps(times, [0, 1]) == texts
+
+
+@pytest.mark.parametrize(
+    ("dtype", "unit", "gist", "what"),
+    [
+        (torch.int64, "", "the values of word", "codes 77, 5 and 1234567, in place of code 17"),
+        (torch.float32, "code", "the values of word", "codes 77, 5 and 1234567, in place of code 17"),
+        (torch.int64, "letters", "high word", "308,682 letters, against a usual 17"),
+    ],
+)
+def test_codes_are_named_and_have_no_size(dtype, unit, gist, what):
+    usual = torch.full((1, 12), 17, dtype=dtype)
+    tokens = usual.clone()
+    tokens[0, 3:7] = torch.tensor([77, 5, 77, 1234567])
+    why = handmade.explanation(
+        tokens, [(0, 3, 7, 2.0)], names=["word"], baselines=usual, baseline="median", units=(unit,)
+    )
+    assert f"because of {gist} at steps 3-6" in why.summary
+    assert column(why, "what") == [what]
+
+
+def test_the_draws_of_a_background_have_no_usual_code():
+    tokens = torch.randint(3, 50, (9, 30), generator=torch.Generator().manual_seed(0))
+    tokens[0, 10:12] = 77
+    (why,) = CGSMaskAttribution(lambda x: (x == 77).sum(1).float()).explain(tokens[:1], Background(tokens[1:]))
+    assert why.describe(why.strips[0]) == "feature 0 had code 77, at steps 10-11, which adds 2 to the output."
