@@ -61,6 +61,8 @@ class LeastSearch:
         self.price = price = round(math.sqrt(space.steps))
 
         gains, is_additive = yield from self._survey()
+        if self.best.gap < 0 and (gains[self.best.changed] == 0).mean() > 0.5:
+            yield from self._prune()
         stalled = 0
         for _ in range(_MOST_ROUNDS):
             before = self._rank(self.best)
@@ -93,6 +95,17 @@ class LeastSearch:
                 break
             yield from self._try_plans(gains[donor], donor)
         return gains.get(self.best.donor, next(iter(gains.values()))), self.price == 0
+
+    def _prune(self) -> Asking[None]:
+        """Put back ever smaller parts of the best plan. Where outputs are flat, as hard labels are, no gain guides."""
+        parts = 2
+        while parts <= 2 * (count := int(self.best.changed.sum())) and parts <= _MEASURED:
+            plans = np.tile(self.best.changed, (min(parts, count), 1))
+            for plan, part in zip(plans, np.array_split(np.flatnonzero(self.best.changed), len(plans)), strict=True):
+                plan[part] = False
+            yield from self._try(plans, self.best.donor)
+            if self.best.changed.sum() == count:
+                parts *= 2
 
     def _refine(self, gains: Floats) -> Asking[Floats]:
         """Look closer around the best plan, and return the new gains."""

@@ -165,3 +165,12 @@ def test_a_random_model_passes_on_average():
 def test_bad_questions_are_refused(model, arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         least(model, ONES, **arguments)
+
+
+def test_hard_labels_give_no_gains_to_follow_and_still_a_small_change():
+    def alarm(x):  # 10 cells of 1 pass 4.5, so 6 must go
+        return (x[:, 1, 10:20].sum(1) > 4.5).float()
+
+    why = least(alarm, ONES, class_names=["calm", "alarm"])
+    assert alarm(why.masked_inputs[None]) == 0
+    assert why.mask.sum() == why.mask[1, 10:20].sum() == 6
