@@ -11,6 +11,7 @@ from torch import Tensor
 
 from captum_cgs._inputs import checks
 from captum_cgs._inputs.background import Background
+from captum_cgs._inputs.draws import representative_rows
 from captum_cgs._inputs.layout import Layout, Part
 
 _OWN_UNITS = 10  # no standardised or scaled feature has a median beyond this
@@ -55,7 +56,7 @@ class Replacements:
         """With at most so many of a Background's draws."""
         if len(self.rows) <= most:
             return self
-        kept = [(2 * number + 1) * len(self.rows) // (2 * most) for number in range(most)]
+        kept = list(representative_rows([draws for draws in self.drawn if draws is not None], most, seed=0))
         drawn = tuple(None if draws is None else draws[kept] for draws in self.drawn)
         values = (
             old if draws is None else _middle(draws).expand_as(old)

@@ -90,3 +90,9 @@ def test_only_codes_that_the_background_holds_reach_the_model():
 def test_a_background_of_other_samples_is_refused(data, message):
     with pytest.raises(ValueError, match=message):
         CGS.attribute(planted.series(), Background(data))
+
+
+def test_a_tight_budget_keeps_draws_of_every_kind():
+    data = planted.series(16) + 5 * (torch.arange(16) % 2).view(-1, 1, 1)
+    (why,) = CGSMaskAttribution(planted.model, time_dim=-1, max_evals=160).explain(planted.series(1), Background(data))
+    assert sorted(row % 2 for row in why.draws) == [0, 0, 1, 1]
