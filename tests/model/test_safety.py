@@ -140,6 +140,7 @@ def resident_megabytes():
 
 CGSMaskAttribution(lambda x: x[:, 5], time_dim=-1).explain(torch.ones(1, 9), show_progress=True)
 assert not {"lightning", "torchmetrics"} & set(sys.modules)
+assert not any(name.startswith("matplotlib.backends.backend_") for name in sys.modules)  # Captum imports pyplot
 assert threading.active_count() == 1
 multiprocessing.set_start_method("spawn")
 if sys.platform == "linux":
@@ -150,7 +151,7 @@ if sys.platform == "linux":
 
 
 def test_a_fresh_process_is_as_it_was():
-    """It loads no Lightning, keeps no thread, may still choose how to start processes, and gives freed memory back."""
+    """It loads no Lightning or backend, keeps no thread, may choose how to start processes, and gives memory back."""
     subprocess.run([sys.executable, "-c", FRESH_PROCESS], check=True)
 
 
