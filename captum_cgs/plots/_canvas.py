@@ -20,7 +20,7 @@ AnyFigure = Figure | SubFigure
 WIDTH = 8.5  # inches, of a sample's picture
 
 _HEADING_LETTERS, _TITLE_LETTERS, _LABEL_LETTERS = 108, 88, 20
-_LINE_HEIGHT = 0.17  # inches
+_LINE_HEIGHT, _CLOSE_UP_HEIGHT = 0.17, 1.3  # inches
 _TITLE_LINES = 8  # of one paragraph
 
 
@@ -45,6 +45,16 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> tuple[Axes, Fig
     if not isinstance(ax, Axes):
         raise TypeError(f"ax is of type {type(ax).__name__}; expected matplotlib Axes, such as figure.add_subplot().")
     return ax, ax
+
+
+def with_close_ups(ax: Axes | None, height: float, count: int) -> tuple[Axes, list[Axes], Figure | Axes]:
+    """Likewise, with so many panels below. On the caller's axes there is room for none."""
+    if ax is not None or not count:
+        whole, drawn = axes_or_new(ax, WIDTH, height)
+        return whole, [], drawn
+    figure = Picture(figsize=(WIDTH, height + _CLOSE_UP_HEIGHT * count), layout="constrained")
+    whole, *panels = figure.subplots(1 + count, height_ratios=[height - 1, *[_CLOSE_UP_HEIGHT - 0.3] * count])
+    return whole, panels, figure
 
 
 def figure_or_new(figure: AnyFigure | None, width: float, height: float) -> AnyFigure:

@@ -16,7 +16,7 @@ from captum_cgs._results.explanation import Explanation
 from captum_cgs._results.formatting import number_range
 from captum_cgs._results.reasons import Reason, mean, stretch, told_aspect
 from captum_cgs.plots import _choices
-from captum_cgs.plots._canvas import as_written, label_rows, legend_below, two_lines
+from captum_cgs.plots._canvas import as_written, label_rows, legend_below, set_title, two_lines
 from captum_cgs.plots._choices import AGAINST, FAINT, INK, RULE, SALIENT, SERIES, Series, Shade
 from captum_cgs.plots._time_axis import TimeAxis
 
@@ -46,11 +46,10 @@ def draw_lanes(ax: Axes, axis: TimeAxis, why: Explanation, features: list[int], 
         lines = list(_lines(why, axis, feature, masked))
         if feature == why.forecast_feature:
             lines += _forecast(ax, why, history=lines[0].places)
-        _draw_lane(ax, lane, lines)
+        draw_lane(ax, lane, lines)
         styles |= {line.style["label"]: line.style for line in lines if line.style is not GIVEN}
         low, high = _choices.value_range(*(line.values for line in lines if line.style is GIVEN))
-        label = two_lines(number_range(low, high, why.unit_of(feature)))
-        as_written(ax.text(1.01, lane, label, transform=ax.get_yaxis_transform(), va="center", size=8, color=FAINT))
+        note_beside(ax, lane, number_range(low, high, why.unit_of(feature)))
 
     label_rows(ax, [why.feature_names[feature] for feature in features], wrap=True)
     with_strips = {reason.strip.feature for reason in why.reasons}
@@ -63,13 +62,19 @@ def draw_lanes(ax: Axes, axis: TimeAxis, why: Explanation, features: list[int], 
     legend_below(ax, keys)
 
 
-def draw_close_up(ax: Axes, axis: TimeAxis, why: Explanation, feature: int, steps: slice) -> None:
+def draw_close_up(ax: Axes, axis: TimeAxis, why: Explanation, feature: int, steps: slice, caption: str) -> None:
     axis.apply(ax)
     lines = [Line(places[steps], values[steps], style) for places, values, style in _lines(why, axis, feature, False)]
     draw_shades(ax, axis, _lightened(_choices.shades(why, [feature])), height=1, linewidth=0.8)
-    _draw_lane(ax, 0, lines)
+    draw_lane(ax, 0, lines)
     ax.set(xlim=lines[0].places[[0, -1]], ylim=(0.5, -0.5), yticks=[], xlabel="")
     ax.spines[:].set_color(RULE)
+    set_title(ax, caption, size=9)
+
+
+def note_beside(ax: Axes, lane: int, text: str) -> None:
+    beside = ax.get_yaxis_transform()
+    as_written(ax.text(1.01, lane, two_lines(text), transform=beside, va="center", size=8, color=FAINT))
 
 
 def draw_shades(ax: Axes, axis: TimeAxis, shades: list[Shade], height: float, linewidth: float) -> list[Artist]:
@@ -144,7 +149,7 @@ def _taken_out(why: Explanation, reason: Reason) -> list[tuple[Series, Style]]:
     return lines
 
 
-def _draw_lane(ax: Axes, lane: int, lines: list[Line]) -> None:
+def draw_lane(ax: Axes, lane: int, lines: list[Line]) -> None:
     """The lines share a scale."""
     scale = _choices.value_range(*(line.values for line in lines))
     for line in lines:

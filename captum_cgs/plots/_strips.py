@@ -15,21 +15,20 @@ from captum_cgs._results.strip import Strip
 from captum_cgs.plots import _choices
 from captum_cgs.plots._canvas import (
     WIDTH,
-    Picture,
     as_written,
     axes_or_new,
     label_rows,
     lanes_height,
     legend_below,
     set_heading,
-    set_title,
+    with_close_ups,
 )
 from captum_cgs.plots._choices import AGAINST, SALIENT, Series, short_label
 from captum_cgs.plots._lanes import TAG, draw_close_up, draw_lanes, draw_shades
 from captum_cgs.plots._recording import recording_picture
 from captum_cgs.plots._time_axis import TimeAxis
 
-_MOST_CLOSE_UPS, _CLOSE_UP_HEIGHT = 6, 1.3
+_MOST_CLOSE_UPS = 6
 _TRAIN = 20  # of so many like strips, one stands for all
 _FINEST = 0.01  # of a series: a strip or a period that is shorter cannot be made out
 _CLOSE_UP_SPAN, _FEWEST_STEPS = 6, 50  # a close-up spans so many strips or periods, and at least so many steps
@@ -62,17 +61,10 @@ def strips_picture(why: Explanation, title: list[str], ax: Axes | None, heat_map
         _draw_heat_map(ax, why)
         set_heading(drawn, *title)
         return drawn
-    features, axis = _choices.shown_features(why), TimeAxis(why)
-    height = lanes_height(len(features))
-    if ax is None and (close_ups := _close_ups(why)):
-        drawn = Picture(figsize=(WIDTH, height + _CLOSE_UP_HEIGHT * len(close_ups)), layout="constrained")
-        ratios = [height - 1, *[_CLOSE_UP_HEIGHT - 0.3] * len(close_ups)]
-        whole, *panels = drawn.subplots(len(ratios), height_ratios=ratios)
-        for panel, (caption, feature, steps) in zip(panels, close_ups, strict=True):
-            draw_close_up(panel, axis, why, feature, steps)
-            set_title(panel, caption, size=9)
-    else:
-        whole, drawn = axes_or_new(ax, WIDTH, height)
+    features, axis, close_ups = _choices.shown_features(why), TimeAxis(why), _close_ups(why)
+    whole, panels, drawn = with_close_ups(ax, lanes_height(len(features)), len(close_ups))
+    for panel, (caption, feature, steps) in zip(panels, close_ups, strict=False):
+        draw_close_up(panel, axis, why, feature, steps, caption)
     draw_lanes(whole, axis, why, features)
     set_heading(drawn, *title, _choices.folded_note(why, features))
     return drawn
@@ -92,9 +84,8 @@ def _close_ups(why: Explanation) -> list[tuple[str, int, slice]]:
         if span < _CLOSE_UP_SPAN * _FINEST * len(why.series[strip.feature]):
             middle = (strip.start + strip.stop) / 2
             caption = f"{number}. Close up: {short_label(strip.name)}, {phrases.when(why, [strip])}"
-            close_ups.append(
-                (caption, strip.feature, slice(max(round(middle - span / 2), 0), round(middle + span / 2)))
-            )
+            steps = slice(max(round(middle - span / 2), 0), round(middle + span / 2))
+            close_ups.append((caption, strip.feature, steps))
     return close_ups
 
 
