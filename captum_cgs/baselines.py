@@ -59,7 +59,7 @@ def training_mean(
     if per_step:
         mean = torch.where(known.any(0), values.sum(0) / known.sum(0), mean)
     else:
-        part = Part(tuple(1 if axis == part.time_dim else n for axis, n in enumerate(part.shape, 1)), part.time_dim)
+        part = part.with_steps(1)
     return part.from_cells(mean.flatten(1)).to(data.device, _float_type(data)).contiguous()
 
 

@@ -17,7 +17,11 @@ _LEAST_DRAWS = 4  # in fewer, many a feature is constant by chance
 
 
 def units_of(batch: Batch, samples: slice, settings: Settings) -> list[Units]:
-    units = {place: own for own, places in cohorts(batch, samples, settings) for place in places}
+    return by_place(cohorts(batch, samples, settings))
+
+
+def by_place(cohorts: list[tuple[Units, list[int]]]) -> list[Units]:
+    units = {place: own for own, places in cohorts for place in places}
     return [units[place] for place in range(len(units))]
 
 
@@ -42,9 +46,7 @@ def _static_groups(batch: Batch, samples: slice) -> Iterator[NDArray[np.int64] |
         own, of_draws = (grid == grid[..., :1]).all(2).cpu().tensor_split([len(inputs[samples])])
         constant.append(own & of_draws.all(0) & (draws is not None))
     for features in torch.cat(constant, 1).numpy():
-        ids = np.where(
-            features[layout.feature_of_cell], layout.first_cells[layout.feature_of_cell], np.arange(layout.cells)
-        )
+        ids = np.arange(layout.cells) - layout.step_of_cell * features[layout.feature_of_cell]
         yield ids if features.any() and not features.all() else None
 
 
@@ -59,9 +61,10 @@ def check_room(batch: Batch, settings: Settings) -> None:
     if settings.area is None:
         return
     for sample in range(len(batch)):
-        space = cohorts(batch, slice(sample, sample + 1), settings)[0][0].space
-        room = np.minimum(space.stretches[1] - space.stretches[0], space.shortest)
-        if not len(space) or (smallest := int((space.cost * room).min())) <= (space.area or 0):
+        space = units_of(batch, slice(sample, sample + 1), settings)[0].space
+        starts, stops = space.stretches
+        shortest = np.minimum(stops - starts, space.shortest)
+        if not len(space) or (smallest := int((space.cost * shortest).min())) <= (space.area or 0):
             return
     raise ValueError(
         f"area={settings.area} allows {space.area} cells, but by strip_length and feature_mask the smallest strip has "

@@ -78,9 +78,8 @@ class Batch:
     def unlike(self) -> tuple[Tensor, ...]:
         """Other rows that the model can take: `fully_masked`, but with no zero of our own in data that is positive."""
         rows = []
-        for masked, x, is_open, part in zip(
-            self.fully_masked(), self.inputs, self.baselines.are_open, self.layout.parts, strict=True
-        ):
+        parts = zip(self.fully_masked(), self.inputs, self.baselines.are_open, self.layout.parts, strict=True)
+        for masked, x, is_open, part in parts:
             if is_open and x.is_floating_point() and part.time_dim is not None:
                 least, axes = x.amin(part.time_dim, keepdim=True), tuple(range(1, x.ndim))
                 is_positive = (x > 0).all(axes, keepdim=True) & (x > least).any(axes, keepdim=True)

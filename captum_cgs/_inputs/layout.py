@@ -47,6 +47,10 @@ class Part:
     def features(self) -> int:
         return prod(self.feature_shape)
 
+    def with_steps(self, steps: int) -> "Part":
+        shape = tuple(steps if axis == self.time_dim else size for axis, size in enumerate(self.shape, 1))
+        return Part(shape, self.time_dim)
+
     def to_grid(self, tensor: Tensor) -> Tensor:
         """(batch, *shape) as (batch, features, steps)."""
         if self.time_dim is not None:

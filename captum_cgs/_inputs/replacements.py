@@ -70,8 +70,7 @@ def _zero_or_medians(inputs: Tensor, maskable: Tensor, part: Part) -> tuple[Tens
     wide = inputs.cpu().double()
     medians = part.to_grid(wide.where(maskable.cpu() & wide.isfinite(), torch.nan)).nanmedian(2).values.nan_to_num(0)
     has_own_units = (medians.abs() > _OWN_UNITS).any(1)
-    shape = [1 if axis == part.time_dim else size for axis, size in enumerate(part.shape, 1)]
-    return (medians * has_own_units[:, None]).to(inputs.dtype).reshape(len(inputs), *shape), has_own_units
+    return part.with_steps(1).from_cells(medians * has_own_units[:, None]).to(inputs.dtype), has_own_units
 
 
 def _middle(draws: Tensor) -> Tensor:

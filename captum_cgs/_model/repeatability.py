@@ -16,10 +16,10 @@ MAX_OUTPUTS = 4_000_000
 _REPEATS = 8  # of a random model
 _COPIES = 16  # of each sample, in a last look for a model that is seldom random
 _DEVIATIONS = 3  # its noise, in standard deviations
-_COMPANY_ROWS = 3  # a sample twice, and another row
+_MIXED_ROWS = 3  # a sample twice, and another row
 _LEAST_EVALS = 8  # with fewer, the checks would leave nothing for the search
 _BEYOND_KERNELS = 0.2  # of an output's size: no choice of kernels or precision moves it so far
-_CHANCE = 10  # times the largest change between repeats, a change in other company is no chance
+_CHANCE = 10  # times the largest change between repeats, a change among other rows is no chance
 _NEGLIGIBLE = 1e-6  # what float32 sums of ordinary values differ by, however near to zero they come
 
 
@@ -71,7 +71,7 @@ class RepeatabilityCheck:
             return Predictions(self.outputs, noise, False, budget, torch.stack([self.outputs.cpu()] * 2))
 
         changes = self._changes_in_repeats()
-        again, masked = self._in_company(self.box.batch.unlike())
+        again, masked = self._beside(self.box.batch.unlike())
         self.size = self.size.maximum(_size(_flat(masked)))
         gap = _gap(self.first, again).amax(0)
         has_jumped = self._exceeds(gap - _chance(changes), self.coarse_rounding)
@@ -106,7 +106,7 @@ class RepeatabilityCheck:
                 self._start_from_seed()
                 calls = [self.first]
             # Two calls of a random model may agree by chance.
-            elif not (differ or self.uses_rng) or len(calls) == _REPEATS or self._spare_rows <= _COMPANY_ROWS:
+            elif not (differ or self.uses_rng) or len(calls) == _REPEATS or self._spare_rows <= _MIXED_ROWS:
                 break
         changes = (torch.stack(calls) - self.first).nan_to_num(0, 0, 0)
         may_drift = len(calls) == _REPEATS and not self.uses_rng
@@ -123,7 +123,7 @@ class RepeatabilityCheck:
         libraries = list(dict.fromkeys(generator.library for generator in moved))
         for count in range(1, len(libraries) + 1):
             generators = [generator for generator in moved if generator.library in libraries[:count]]
-            if count < len(libraries) and self._spare_rows <= _COMPANY_ROWS + 2:
+            if count < len(libraries) and self._spare_rows <= _MIXED_ROWS + 2:
                 continue
             self.random_state.seed(generators)
             self.outputs = self.box.predict(self.samples)
@@ -146,13 +146,13 @@ class RepeatabilityCheck:
         copies = _flat(self.box.predict(self.samples.repeat_interleave(count))).unflatten(0, (-1, count))
         return (torch.cat([self.first[None], again, copies.transpose(0, 1)]) - self.first).nan_to_num(0, 0, 0)
 
-    def _in_company(self, company: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
-        """Call each sample twice beside its row of `company`. Its (2, samples, outputs) outputs, and the company's."""
+    def _beside(self, others: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
+        """Call each sample twice beside its row of `others`. Its (2, samples, outputs) outputs, and the other's."""
         box, count = self.box, len(self.samples)
-        samples = self.samples.repeat_interleave(_COMPANY_ROWS)
+        samples = self.samples.repeat_interleave(_MIXED_ROWS)
         places = torch.arange(len(samples), device="cpu")
-        is_sample = places % _COMPANY_ROWS != torch.where(samples % 2 == 0, 0, 2)  # company first and last in turn
-        rows = [torch.cat(pair)[samples + count * is_sample] for pair in zip(company, box.batch.inputs, strict=True)]
+        is_sample = places % _MIXED_ROWS != torch.where(samples % 2 == 0, 0, 2)  # the other first and last in turn
+        rows = [torch.cat(pair)[samples + count * is_sample] for pair in zip(others, box.batch.inputs, strict=True)]
         # The samples are parted, and the first call differs in size from the batch.
         cuts = [2, 6] if count == 3 else [3]
         calls = [places] if count == 1 or box.whole_batches else places.tensor_split(cuts)
@@ -160,14 +160,14 @@ class RepeatabilityCheck:
         return _flat(outputs[is_sample]).reshape(count, 2, -1).transpose(0, 1), outputs[~is_sample]
 
     def _refuse_mixed_rows(self, gap: Tensor, chance: float, again: Tensor, masked: Tensor) -> None:
-        """`gap` is how far the outputs moved in other company, to `again`."""
+        """`gap` is how far the outputs moved among other rows, to `again`."""
         unexplained = gap - chance
         mixes = self._exceeds(unexplained, self.coarse_rounding)
         depends_on_place = self._exceeds(_gap(*again) - chance, 10 * self.usual_rounding)
         rivals_masking = self._exceeds(unexplained - _size(masked - self.first).max() / 10, self.usual_rounding)
-        if (mixes or depends_on_place or rivals_masking) and self._spare_rows >= _COMPANY_ROWS:
-            # In a call of the same size, a row meets the same kernels and seeded draws. Only its company differs.
-            among_copies, _ = self._in_company(self.box.batch.inputs)
+        if (mixes or depends_on_place or rivals_masking) and self._spare_rows >= _MIXED_ROWS:
+            # In a call of the same size, a row meets the same kernels and seeded draws. Only the others differ.
+            among_copies, _ = self._beside(self.box.batch.inputs)
             mixes = bool(_gap(again, among_copies).max() > chance + gap.max() / 100)
         if mixes or (not self.uses_rng and self._exceeds(unexplained, _BEYOND_KERNELS)):
             raise self._mixed_rows_error()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -21,9 +22,9 @@ class Blocks:
     @classmethod
     def of(cls, space: Space, most: int) -> "Blocks":
         """About so many. Where the features are more, a block holds several."""
-        size, stretches = max(-(-len(space) // most), space.shortest), np.flatnonzero(~space.linked)
+        size, stretches = max(ceil(len(space) / most), space.shortest), np.flatnonzero(~space.linked)
         if len(stretches) > most:
-            return cls(space, stretches[:: -(-len(stretches) // most)])
+            return cls(space, stretches[:: ceil(len(stretches) / most)])
         ends = zip(stretches, [*stretches[1:], len(space)], strict=True)
         return cls(space, np.concatenate([_evenly(start, stop, (stop - start) // size) for start, stop in ends]))
 
@@ -57,7 +58,7 @@ class Blocks:
         for start, size in zip(self.starts[chosen], self.sizes[chosen], strict=True):
             inner = start + 1 + np.flatnonzero(~self.space.linked[start + 1 : start + size])
             pieces = min(_PIECES, size // self.space.shortest)
-            starts.append(inner[:: -(-len(inner) // _PIECES)] if len(inner) else _evenly(start, start + size, pieces))
+            starts.append(inner[:: ceil(len(inner) / _PIECES)] if len(inner) else _evenly(start, start + size, pieces))
         finer = np.unique(np.concatenate(starts))
         return Blocks(self.space, finer), self.starts.searchsorted(finer, "right") - 1
 
@@ -71,8 +72,9 @@ class Blocks:
 
         A knapsack along the blocks, whose state is the cost so far and whether the last block is in the plan.
         """
-        unit = max(-(-limit // _COST_LEVELS), 1)
-        costs, price, levels = -(-(self.cells + price * self.breaks) // unit), -(-price // unit), limit // unit + 1
+        unit = max(ceil(limit / _COST_LEVELS), 1)
+        costs = np.ceil((self.cells + price * self.breaks) / unit).astype(int)
+        price, levels = ceil(price / unit), limit // unit + 1
         outside, inside = np.zeros(levels), np.full(levels, -np.inf)
         continues, ends_inside = np.zeros((2, len(self), levels), bool)
         for block, (gain, cost, is_linked) in enumerate(zip(gains, costs, self.linked, strict=True)):

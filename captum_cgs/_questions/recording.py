@@ -13,6 +13,8 @@ from torch import Tensor
 from captum_cgs._engine.call import FollowUp, ProgressBar
 from captum_cgs._inputs.batch import Batch
 from captum_cgs._inputs.naming import Naming
+from captum_cgs._model.black_box import BlackBox
+from captum_cgs._objectives.objective import Objective
 from captum_cgs._questions.bound import in_terms_of
 from captum_cgs._questions.events import Findings
 from captum_cgs._questions.windows import CELLS_AT_ONCE, Windows
@@ -76,22 +78,21 @@ class RecordingSearch:
     def _explain_all(self, starts: Indices, scores: Floats, findings: Findings) -> int:
         """Explain the highest windows, take their strips out, and go on with those that still pass. Count the last."""
         length, now = self.windows.length, scores.copy()
-        is_done, is_wanted = np.zeros((2, len(starts)), bool)
-        is_seen = np.zeros(self.windows.steps, bool)
+        is_done, is_wanted = np.zeros((2, len(starts)), bool)  # for each window
+        is_seen = np.zeros(self.windows.steps, bool)  # for each step
         with ProgressBar(total=0, desc="CGS-Mask events", unit="window", disable=not self.call.show_progress) as bar:
             while len(peaks := self._peaks(starts, scores, ((now > self.bound) | is_wanted) & ~is_done)):
-                bar.total, is_touched = bar.n + len(peaks), np.zeros(len(starts), bool)
+                bar.total = bar.n + len(peaks)
+                is_touched = np.zeros(len(starts), bool)
                 for peak, why in zip(peaks, self._explain(starts[peaks], starts), strict=True):
                     first = int(starts[peak])
                     strips = findings.add(why, first, only_onward=bool(now[peak] <= self.bound))
-                    near = _within(starts, first, length)
-                    is_seen[first : first + length] = is_touched[near] = True
-                    for step in _steps_past_edges(strips, first, length):
-                        if 0 <= step < len(is_seen) and not is_seen[step]:  # the event may go on there
-                            off_centre = np.abs(starts[near] + (length - 1) / 2 - step)
-                            is_wanted[near.start + off_centre.argmin()] |= off_centre.min() < length / 2
+                    is_seen[first : first + length] = True
+                    is_touched[_within(starts, first, length)] = True
+                    is_wanted[_windows_onward(strips, first, length, starts, is_seen)] = True
                     bar.update()
-                now[is_touched], is_done[peaks] = self._scan(findings.edited, starts[is_touched]), True
+                now[is_touched] = self._scan(findings.edited, starts[is_touched])
+                is_done[peaks] = True
                 for peak in peaks[now[peaks] > self.bound]:  # much the same window would fail in the same way
                     is_done[_within(starts, starts[peak], length / 2)] = True
         return int((now > self.bound).sum())
@@ -110,20 +111,24 @@ class RecordingSearch:
 
     def _scan(self, grid: Tensor, starts: Indices, *, show_progress: bool = False) -> Floats:
         """The scores of these windows of the grid."""
-        windows, scores = self.windows, np.empty(len(starts))
+        scores = np.empty(len(starts))
         with (
             self.call.opened(self._probe) as (box, choice),
             ProgressBar(total=len(starts), desc="CGS-Mask scan", unit="window", disable=not show_progress) as bar,
         ):
             objective = choice.objective(slice(1), None)
             for some in _portions(len(starts), box.batch.layout.cells):
-                rows = windows.cut(grid, starts[some]).to(windows.values.device)
-                outputs = box.outputs([rows], torch.zeros(len(rows), dtype=torch.long, device="cpu"))
-                first = torch.zeros(len(rows), dtype=torch.long, device=outputs.device)
-                scores[some] = objective.coordinates(outputs, first)[:, 0].cpu().numpy()
-                bar.update(len(rows))
+                _, scores[some] = self._score(box, objective, grid, starts[some])
+                bar.update(len(starts[some]))
             self.rows += int(box.rows.sum())
         return scores
+
+    def _score(self, box: BlackBox, objective: Objective, grid: Tensor, starts: Indices) -> tuple[Tensor, Floats]:
+        """The outputs and scores of these windows, which pass for rows of the one sample in the box."""
+        rows = self.windows.cut(grid, starts).to(self.windows.values.device)
+        samples = torch.zeros(len(rows), dtype=torch.long, device="cpu")
+        outputs = box.outputs([rows], samples)
+        return outputs, objective.coordinates(outputs, samples.to(outputs.device))[:, 0].cpu().double().numpy()
 
     def _explain(self, starts: Indices, passing: Indices) -> Iterator[Explanation]:
         call = replace(self.call, show_progress=False)
@@ -161,10 +166,9 @@ class RecordingSearch:
         """Its outputs and its value are those of the highest window."""
         windows = self.windows
         with self.call.opened(self._batch(highest, self.baselines)) as (box, choice):
-            objective, first = choice.objective(slice(1), None), torch.zeros(1, dtype=torch.long, device="cpu")
-            masked = box.outputs([windows.cut(findings.edited, highest).to(windows.values.device)], first)
-            (fields,) = objective.fields(choice.output)
-            masked_value = float(objective.coordinates(masked, first.to(masked.device)))
+            objective = choice.objective(slice(1), None)
+            masked, scores = self._score(box, objective, findings.edited, highest)
+            (fields,), masked_value = objective.fields(choice.output), float(scores[0])
         unnamed = "ordinary windows" if self.is_compared else "chosen"
         return Explanation(
             **fields,
@@ -197,10 +201,16 @@ def _within(starts: Indices, start: int, distance: float) -> slice:
     return slice(*starts.searchsorted([start - reach, start + reach + 1]))
 
 
-def _steps_past_edges(strips: list[Strip], first: int, length: int) -> set[int]:
-    """The steps just outside a window, on each side where one of its strips runs up to the edge."""
-    before = {first - 1 for strip in strips if strip.start == 0}
-    return before | {first + length for strip in strips if strip.stop == length}
+def _windows_onward(strips: list[Strip], first: int, length: int, starts: Indices, is_seen: Masks) -> list[int]:
+    """Where a strip runs up to an edge of the window at `first`, its event may go on: the windows that show it."""
+    steps = {first - 1 for strip in strips if strip.start == 0}
+    steps |= {first + length for strip in strips if strip.stop == length}
+    near, windows = _within(starts, first, length), []
+    for step in steps:
+        off_centre = np.abs(starts[near] + (length - 1) / 2 - step)
+        if 0 <= step < len(is_seen) and not is_seen[step] and off_centre.min() < length / 2:
+            windows.append(near.start + int(off_centre.argmin()))
+    return windows
 
 
 def _events(strips: list[Strip], starts: Indices, scores: Floats, length: int) -> Iterator[Event]:

@@ -1,6 +1,6 @@
 """A long recording, as the windows that a model takes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -69,9 +69,8 @@ class Windows:
 
     def cut(self, grid: Tensor, starts: Indices) -> Tensor:
         """The windows at these steps of a grid like `values`, as a batch for the model."""
-        shape = tuple(self.length if axis == self.part.time_dim else n for axis, n in enumerate(self.part.shape, 1))
         cells = grid.unfold(1, self.length, 1).transpose(0, 1)[torch.from_numpy(starts)]
-        return replace(self.part, shape=shape).from_cells(cells.flatten(1))
+        return self.part.with_steps(self.length).from_cells(cells.flatten(1))
 
     def most_similar(self, start: int, avoided: Indices) -> int | None:
         """The start of the nearby window that is most like this one, and overlaps none at the sorted `avoided` starts.
@@ -86,10 +85,8 @@ class Windows:
                 break
         else:
             return None
-        own, all_windows = (
-            self.values[:, None, start : start + self.length].cpu().double(),
-            self.values.unfold(1, self.length, 1),
-        )
+        all_windows = self.values.unfold(1, self.length, 1)
+        own = all_windows[:, start, None].cpu().double()
         portions = torch.from_numpy(starts).split(max(CELLS_AT_ONCE // own.numel(), 1))
         # By feature and window. One with a gap of its own is no use.
         distances = torch.cat(

@@ -148,7 +148,8 @@ def _zoned_stamps(times: pd.DatetimeIndex, steps: list[int]) -> list[str]:
         return texts
     zones = ["" if time is pd.NaT else time.tzname() or time.strftime("%z") for time in times[steps]]
     following = [*zones[1:], None]
-    return [f"{text} {zone * (zone != then)}".strip() for text, zone, then in zip(texts, zones, following, strict=True)]
+    named = ["" if zone == then else zone for zone, then in zip(zones, following, strict=True)]
+    return [f"{text} {zone}".strip() for text, zone in zip(texts, named, strict=True)]
 
 
 def continued(times: Stamps, count: int) -> Stamps | None:

@@ -255,9 +255,8 @@ def _classes(why: Explanation) -> tuple[str | None, str | None]:
     predicted, explained = outcome.predicted_class(why), outcome.explained_class(why)
     if predicted is None:
         return None, None
-    return class_name(predicted, why.class_names), class_name(
-        predicted if explained is None else explained, why.class_names
-    )
+    explained = predicted if explained is None else explained
+    return class_name(predicted, why.class_names), class_name(explained, why.class_names)
 
 
 def _totals(why: Explanation) -> NDArray[np.float64]:

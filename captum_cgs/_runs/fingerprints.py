@@ -30,7 +30,7 @@ def fingerprint(values: Iterable[object]) -> str:
 
 
 def sample_keys(batch: Batch) -> list[str]:
-    """Each sample's fingerprint. It leaves out zeros at the end, as padding changes with a sample's company."""
+    """Each sample's fingerprint. It leaves out zeros at the end, as padding changes with a sample's batch."""
     trimmed = []
     for inputs, part in zip(batch.inputs, batch.layout.parts, strict=True):
         inputs = inputs.cpu()

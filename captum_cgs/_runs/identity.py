@@ -60,7 +60,7 @@ def _model_probes(explainer: Explainer, first: Samples, is_half: bool) -> dict[s
         if callable(settings.objective) and settings.output:
             choice = Choice(settings.objective, first.target, predictions, settings.output, False)
             objective = choice.objective(slice(None), None)
-            results["objective"] = [objective.read(each, samples).scores for each in calls]
+            results["objective"] = [objective.scores(each, samples.to(each.device)) for each in calls]
     is_half = is_half or calls[0].dtype in (torch.float16, torch.bfloat16)
     rounding = _HALF_ROUNDING if is_half else _ROUNDING
     return {name: _probe(once, again, rounding) for name, (once, again) in results.items()}

@@ -1,5 +1,6 @@
 """The paper's Algorithm 1: a genetic algorithm on a grid."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -84,7 +85,7 @@ class CellularGA:
         units = max(1, (space.area or 0) // int(space.cost.min()))
         if self.single_steps:
             return np.ones(units, np.int64)
-        shortest, longest = space.strip_length or (-(-space.steps // 30), -(-space.steps // 12))
+        shortest, longest = space.strip_length or (math.ceil(space.steps / 30), math.ceil(space.steps / 12))
         strips = self.strips or round(2 * units / (shortest + longest))
         strips = max(1, min(strips, units // shortest))
         room = np.full(strips, longest - shortest)

@@ -1,5 +1,6 @@
 """The paper's question: which mask of a given area raises the score most."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +13,6 @@ from captum_cgs.search._lattice import Lattice
 from captum_cgs.search._loop import BatchStage
 from captum_cgs.search._requests import Asking
 from captum_cgs.search._selection import Selection
-from captum_cgs.search._space import MOST_UNITS
 from captum_cgs.search._surrogate import Posterior, Prior, Surrogate, in_turn, posterior, power
 from captum_cgs.search._trials import Trials
 
@@ -44,8 +44,8 @@ class Guided(BatchStage):
         rows = self.rows if first.budget is None else first.remaining - first.remaining // 16  # the rest prunes
         if not first.space.area or rows < 2:
             return None
-        lattice = Lattice(archives, MOST_UNITS)
-        climbs = min(-(-rows // (2 * self.rows)), _MOST_CLIMBS)
+        lattice = Lattice(archives)
+        climbs = min(math.ceil(rows / (2 * self.rows)), _MOST_CLIMBS)
         rows = min(rows // climbs, 2 * self.rows)
         # A first climb sets off alike for every seed, so that seeds agree more.
         gains = yield from self._climb(lattice, rows, np.random.default_rng(0), rng)

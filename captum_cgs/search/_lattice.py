@@ -1,5 +1,6 @@
 """The space as the regression sees it: a bounded row of slots, in lanes of one width, on the samples' device."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from captum_cgs.search._archive import Archive, Reading
 from captum_cgs.search._requests import Asking, Request
-from captum_cgs.search._space import Floats, Indices, Masks
+from captum_cgs.search._space import MOST_UNITS, Floats, Indices, Masks
 
 _WIDEST_LANE = 100
 _KEPT_SCALE = 2.5
@@ -28,7 +29,7 @@ class Lattice:
         hint: (samples, slots): the gains that an earlier stage or search estimated, or None.
     """
 
-    def __init__(self, archives: Sequence[Archive], most_slots: int) -> None:
+    def __init__(self, archives: Sequence[Archive], most_slots: int = MOST_UNITS) -> None:
         self.archives, self.space, self.guide = archives, archives[0].space, archives[0].guide
         live, gains = archives[0].findings.live, archives[0].findings.gains
         self._units = np.arange(len(self.space)) if live is None else np.flatnonzero(live)
@@ -43,19 +44,17 @@ class Lattice:
             self._slot_of_unit[self._units] = np.repeat(np.arange(len(self._starts)), self._lengths)
 
         self.steps = int(np.diff(np.flatnonzero(~follows[self._starts]), append=len(self._starts)).max())
-        self.width = -(-self.steps // -(-self.steps // _WIDEST_LANE))
+        self.width = math.ceil(self.steps / math.ceil(self.steps / _WIDEST_LANE))
         self._padding = -len(self._starts) % self.width
         self.links = np.pad(follows[self._starts], (0, self._padding))
         self.linked = self.tensor(self.links).bool()
         self.cost = self.tensor(self._sums(self.space.cost))
-        change, distance = (
-            np.stack([getattr(each.guide, name) for each in archives]) for name in ("change", "distance")
-        )
+        change = np.stack([archive.guide.change for archive in archives])
+        distance = np.stack([archive.guide.distance for archive in archives])
         lengths = np.pad(self._lengths, (0, self._padding), constant_values=1)
         scale = _feature_scale(distance, self.space.feature)
-        self.change, self.distance = (
-            self.tensor(self._sums(values / scale) / lengths) for values in (change, distance)
-        )
+        self.change = self.tensor(self._sums(change / scale) / lengths)
+        self.distance = self.tensor(self._sums(distance / scale) / lengths)
         self.hint = None
         if gains is not None:
             hints = self._sums(np.stack([each.findings.gains for each in archives]))  # type: ignore[misc]

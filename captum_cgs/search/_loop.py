@@ -50,9 +50,8 @@ class Search:
                 runs = [_run_batch(stage, some, np.random.default_rng([seed, number])) for some in _alike(waiting)]
                 yield from side_by_side(runs)
             else:
-                yield from one_by_one(
-                    waiting, [_run(stage, each, np.random.default_rng([seed, number])) for each in waiting]
-                )
+                singles = [_run(stage, each, np.random.default_rng([seed, number])) for each in waiting]
+                yield from one_by_one(waiting, singles)
 
 
 def _run(stage: Stage, archive: Archive, rng: np.random.Generator) -> Generator[Masks, Reading, None]:

@@ -139,20 +139,30 @@ def _bisect(
         if changed.any():  # else the change is spread too thinly to tell from rounding, and the spans stay
             spans, rows = spans[changed], rows[changed]
         lengths = spans[:, 1] - spans[:, 0]
+        before, live = live, lengths.sum()
         # Finer spans pay while few units are left or splitting still rules some out, and most at the ends of a run.
-        pays = lengths.sum() * archive.space.cost.mean() <= 2 * enough / 3 or lengths.sum() < 0.85 * live
-        live, touching = lengths.sum(), spans[1:, 0] == spans[:-1, 1]
+        pays = live * archive.space.cost.mean() <= 2 * enough / 3 or live < 0.85 * before
+        touching = spans[1:, 0] == spans[:-1, 1]
         at_an_end = ~(np.append(False, touching) & np.append(touching, False))
-        split = (lengths > len(units) / _COARSE_SPANS) | (pays & (at_an_end | (lengths > live // 160)))
-        split &= (lengths > 1) & np.isfinite(archive.scores[rows].sum(1)) & changed.any()
-        moved = np.linalg.norm(np.diff(archive.reading(rows).signals, axis=1)[:, 0], axis=1)
-        split[np.argsort(-np.where(split, moved, -1), kind="stable")[max(last_row - len(archive), 0) :]] = False
+        is_wanted = (lengths > len(units) / _COARSE_SPANS) | (pays & (at_an_end | (lengths > live // 160)))
+        can_split = (lengths > 1) & np.isfinite(archive.scores[rows].sum(1)) & changed.any()
+        split = _most_moved(archive, rows, is_wanted & can_split, last_row - len(archive))
         if not split.any():
             return [_Span(units[low:high], *ends) for (low, high), ends in zip(spans, rows, strict=True)]
-        right = spans[split]
-        spans[split, 1] = right[:, 0] = right.sum(1) // 2
-        spans = np.concatenate([spans, right])
-        spans = spans[spans[:, 0].argsort()]
+        spans = _halved(spans, split)
+
+
+def _most_moved(archive: Archive, rows: Indices, chosen: Masks, most: int) -> Masks:
+    """At `most` so many of the `chosen` spans: those whose two `rows` differ most."""
+    moved = np.linalg.norm(np.diff(archive.reading(rows).signals, axis=1)[:, 0], axis=1)
+    kept = chosen.copy()
+    kept[np.argsort(-np.where(chosen, moved, -1), kind="stable")[max(most, 0) :]] = False
+    return kept
+
+
+def _halved(spans: Indices, chosen: Masks) -> Indices:
+    middles = spans[chosen].sum(1) // 2
+    return np.sort(np.concatenate([spans.ravel(), middles, middles])).reshape(-1, 2)
 
 
 def _rows_of(archive: Archive, context: Masks, additions: list[Indices]) -> Generator[Masks, Indices, list[int]]:

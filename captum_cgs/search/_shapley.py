@@ -1,7 +1,7 @@
 """Shapley values, as sums over coalitions: exact for a few players, and from sampled orders for more."""
 
 from functools import lru_cache
-from math import comb
+from math import ceil, comb
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ def sampled(players: int, orders: int, rng: np.random.Generator) -> Estimator:
 
     The values add up as the exact ones do, and equal them unless three or more players interact.
     """
-    places = np.stack([rng.permutation(players) for _ in range(-(-orders // 2))])
+    places = np.stack([rng.permutation(players) for _ in range(ceil(orders / 2))])
     places = np.concatenate([places, players - 1 - places])[:orders, None]
     sizes = np.arange(players + 1)[:, None]
     weights = ((places + 1 == sizes) * 1.0 - (places == sizes)) / len(places)

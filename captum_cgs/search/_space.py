@@ -1,5 +1,6 @@
 """The masks that one sample allows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -84,7 +85,7 @@ class Space:
         strips: list[tuple[int, int]] = []
         for start, stop in zip(*(ends.tolist() for ends in self.runs(mask)), strict=True):
             length = stop - start
-            pieces = max(1, min(-(-length // longest), length // shortest))
+            pieces = max(1, min(math.ceil(length / longest), length // shortest))
             strips += [(start + length * i // pieces, start + length * (i + 1) // pieces) for i in range(pieces)]
         return strips
 
@@ -107,9 +108,8 @@ class Space:
             return mask
         starts, stops = self.runs(mask)
         first, last = (ends[starts] for ends in self.stretches)
-        starts = np.maximum(
-            np.minimum(starts, np.minimum((starts + stops - self.shortest) // 2, last - self.shortest)), first
-        )
+        centred = np.minimum(starts, (starts + stops - self.shortest) // 2)
+        starts = np.maximum(np.minimum(centred, last - self.shortest), first)
         widened = mask.copy()
         for start, stop in zip(starts, np.minimum(starts + self.shortest, last), strict=True):
             widened[start:stop] = True

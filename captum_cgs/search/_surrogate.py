@@ -185,7 +185,7 @@ def power(values: Tensor, exponent: float) -> Tensor:
 
 def in_turn(values: Tensor, count: int) -> Tensor:
     """Repeat the entries along the second axis until there are `count`."""
-    return torch.cat([values] * -(-count // values.shape[1]), 1)[:, :count]
+    return torch.cat([values] * math.ceil(count / values.shape[1]), 1)[:, :count]
 
 
 def unit_noise(lattice: Lattice, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:

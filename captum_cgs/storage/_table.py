@@ -78,9 +78,9 @@ def _stamp(stamps: Stamps | None, step: int) -> Any:
     """In a type that Arrow has."""
     if stamps is None or pd.isna(stamp := stamps[step]):
         return None
-    return (
-        stamp.start_time.to_numpy() if isinstance(stamp, pd.Period) else str(stamp) if is_in_months(stamps) else stamp
-    )
+    if isinstance(stamp, pd.Period):
+        return stamp.start_time.to_numpy()
+    return str(stamp) if is_in_months(stamps) else stamp
 
 
 def _column(values: list[Any], kind: pa.DataType | None) -> pa.Array:

@@ -1,6 +1,7 @@
 """Answer the search's requests: masks of units become rows through the model, and their outputs become readings."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,9 @@ from captum_cgs.search._requests import Asking, Request, split_on_host
 from captum_cgs.search._units import Units
 
 Found = TypeVar("Found")
+
+_MOST_SIGNALS = 128  # more outputs are summed into these
+_HARDLY = 1e-5  # of a value: a change that does not show in five digits
 
 
 class Evaluator:
@@ -42,18 +46,21 @@ class Evaluator:
         if places:
             cells = torch.from_numpy(np.stack([self.units[place].to_cells(masks[place]) for place in places]))
             pieces = self.perturbation.outputs([Masked(self.first + np.array(places), cells, None)])
-            outputs[torch.tensor(places, device="cpu")] = (
-                torch.cat([each for each, _ in pieces]).unflatten(0, (len(places), -1)).to(outputs)
-            )
+            masked = torch.cat([each for each, _ in pieces]).unflatten(0, (len(places), -1))
+            outputs[torch.tensor(places, device="cpu")] = masked.to(outputs)
         return outputs
 
     def read_each(self, outputs: Tensor) -> list[Reading]:
         """For each sample, on the host, the mean reading of its rows."""
         samples, rows = outputs.shape[:2]
-        reading = self.objective.read(
-            outputs.flatten(0, 1), torch.arange(samples, device="cpu").repeat_interleave(rows)
-        )
+        reading = self._read(outputs.flatten(0, 1), torch.arange(samples, device="cpu").repeat_interleave(rows))
         return split_on_host(_mean_reading(reading, rows), [1] * samples)
+
+    def resolution(self) -> list[float]:
+        """For each sample, the smallest change in the quantity that means something, in the mean of a mask's rows."""
+        quantity, values = self.objective.quantity, self.objective.values
+        noise = quantity.noise() * min((2 / self.perturbation.rows_per_mask) ** 0.5, 1)
+        return noise.maximum(_HARDLY * values.abs()).clamp(min=quantity.least).tolist()
 
     def run(self, asking: Asking[Found], on_step: Callable[[], object]) -> Found:
         readings: Any = None
@@ -69,7 +76,7 @@ class Evaluator:
 
     def _answer(self, requests: list[Request]) -> list[Reading]:
         pieces = self.perturbation.outputs([self._in_cells(request) for request in requests])
-        readings = [self.objective.read(outputs, samples - self.first) for outputs, samples in pieces]
+        readings = [self._read(outputs, samples - self.first) for outputs, samples in pieces]
         columns = (torch.cat(column).to(self.device) for column in zip(*readings, strict=True))
         reading = _mean_reading(Reading(*columns), self.perturbation.rows_per_mask)
         counts = [len(request.samples) for request in requests]
@@ -79,6 +86,36 @@ class Evaluator:
         units, columns = self.units[request.samples[0]], request.column_of_unit
         columns = units.unit_of_cell if columns is None else units.to_cells(columns, -1)
         return Masked(self.first + request.samples, request.masks, columns)
+
+    def _read(self, outputs: Tensor, samples: Tensor) -> Reading:
+        score, quantity, samples = self.objective.score, self.objective.quantity, samples.to(outputs.device)
+        view = score.view
+        seen = view(outputs, samples)
+        scores, goals, slopes = score.measure(outputs, seen, samples)
+        measured = quantity.measure(seen if quantity.view is view else quantity.view(outputs, samples), scores, samples)
+        values = (measured - self.objective.values[samples]) * quantity.sign[samples]
+
+        epsilon = torch.finfo(torch.promote_types(outputs.dtype, torch.float32)).eps
+        signals = (seen - view.original[samples]).flatten(1)
+        rounding = view.noise[samples].add_(seen.abs(), alpha=4 * epsilon).flatten(1)
+        if signals.shape[1] > _MOST_SIGNALS:
+            signals, rounding = _folded(signals * self._signs), _folded(rounding.square()).sqrt()
+
+        failed = ~(scores + values + signals.sum(1)).isfinite()  # any NaN or infinity spreads to this sum
+        rest = (each.nan_to_num(0, 0, 0) for each in (values, goals, slopes, signals, rounding))
+        return Reading(scores.masked_fill(failed, -torch.inf), *rest)
+
+    @cached_property
+    def _signs(self) -> Tensor:
+        """Random weights near 1 or -1, so that changes do not cancel when they are folded."""
+        rng, original = np.random.default_rng(0), self.objective.score.view.original[0]
+        weights = rng.choice([-1, 1], original.numel()) * rng.uniform(0.7, 1.3, original.numel())
+        return torch.from_numpy(weights.astype(np.float32)).to(original.device)
+
+
+def _folded(values: Tensor) -> Tensor:
+    padded = torch.nn.functional.pad(values, (0, -values.shape[1] % _MOST_SIGNALS))
+    return padded.unflatten(1, (-1, _MOST_SIGNALS)).sum(1)
 
 
 def _mean_reading(reading: Reading, rows: int) -> Reading:

@@ -10,7 +10,7 @@ from captum_cgs._engine.area.changes import changes
 from captum_cgs._engine.area.evaluator import Evaluator
 from captum_cgs._engine.area.perturbation import Perturbation
 from captum_cgs._engine.area.weighing import Weighed, weigh
-from captum_cgs._engine.cohorts import cohorts
+from captum_cgs._engine.cohorts import by_place, cohorts
 from captum_cgs._engine.result import Progress, Result
 from captum_cgs._engine.settings import Settings
 from captum_cgs._model.black_box import BlackBox
@@ -30,8 +30,7 @@ class AreaGroup:
         self.perturbation = perturbation = Perturbation(box, choice.predictions.is_random, budget)
         self.choice, self.settings, self.samples = choice, settings, samples
         self.cohorts = cohorts(box.batch, samples, settings)
-        units = {place: own for own, places in self.cohorts for place in places}
-        self.units = [units[place] for place in range(len(units))]
+        self.units = by_place(self.cohorts)
         # The reference and the final mask come first in a budget.
         self.budget = None if budget is None else budget - 2 * perturbation.rows_per_mask
         self.has_rows = self.budget is None or self.budget >= 0
@@ -42,9 +41,8 @@ class AreaGroup:
         archives, evaluator, settings = self._archives(memories), self.evaluator, self.settings
 
         def on_step() -> None:
-            show_progress(
-                sum(min(each.spent / (self.budget or settings.search.typical_rows), 0.95) for each in archives)
-            )
+            expected = self.budget or settings.search.typical_rows
+            show_progress(sum(min(archive.spent / expected, 0.95) for archive in archives))
 
         alike = [[archives[place] for place in places] for _, places in self.cohorts]
         evaluator.run(side_by_side([settings.search.run(some, settings.seed) for some in alike]), on_step)
@@ -67,60 +65,59 @@ class AreaGroup:
         change, distance = changes(perturbation.batch, self.samples)
         empties, budget = self.evaluator.read_each(self.evaluator.given), self._search_budget()
         for place, (units, memory, reference) in enumerate(zip(self.units, memories, self.references, strict=True)):
-            earlier = None if memory is None or not memory.any() else memory.double().numpy()[:, units.first_cell]
+            start = gains = None
+            if memory is not None and memory.any():
+                mask, gains = memory.double().numpy()[:, units.first_cell]
+                start = mask > 0
             guide = Guide(
                 sample=place,
                 change=units.sums(change[place]),
                 distance=units.sums(distance[place]),
                 empty=empties[place],
-                start=None if earlier is None else earlier[0] > 0,
+                start=start,
                 survives_masking=bool(np.isfinite(reference.scores[0])),
                 is_random=self.choice.predictions.is_random,
                 rows_per_mask=perturbation.rows_per_mask,
                 device=self.evaluator.device,
             )
             archives.append(archive := Archive(units.space, guide, budget))
-            archive.findings = Findings(settled=not self.has_rows, gains=None if earlier is None else earlier[1])
+            archive.findings = Findings(settled=not self.has_rows, gains=gains)
             if self.has_rows and len(units.space):
                 archive.update_best(archive.record(np.ones((1, len(units.space)), bool), reference))
         return archives
 
     def _results(self, archives: list[Archive], weighed: list[Weighed]) -> list[Result]:
-        evaluator, objective, baselines = self.evaluator, self.evaluator.objective, self.perturbation.batch.baselines
+        evaluator, choice, baselines = self.evaluator, self.choice, self.perturbation.batch.baselines
         masked = evaluator.outputs([archive.best_mask for archive in archives])
-        finals, outputs = evaluator.read_each(masked), [each.cpu() for each in (masked, evaluator.replaced)]
-        least, signs = (
-            objective.least_change(self.perturbation.rows_per_mask).tolist(),
-            objective.quantity.sign.tolist(),
-        )
+        finals, masked, replaced = evaluator.read_each(masked), masked.cpu(), evaluator.replaced.cpu()
+        resolution, signs = evaluator.resolution(), evaluator.objective.quantity.sign.tolist()
         results = []
-        for place, (archive, fields) in enumerate(zip(archives, objective.fields(self.choice.output), strict=True)):
-            sample, guide, (strips, scores_without) = self.samples.start + place, archive.guide, weighed[place]
-            score, moved = (float(finals[place].scores[0]), float(finals[place].values[0])) if strips else (0.0, 0.0)
+        for place, fields in enumerate(evaluator.objective.fields(choice.output)):
+            sample, archive, sign = self.samples.start + place, archives[place], signs[place]
+            guide, final, (strips, scores_without) = archive.guide, finals[place], weighed[place]
+            score, moved = (float(final.scores[0]), float(final.values[0])) if strips else (0.0, 0.0)
             if self.has_rows and guide.distance.any():  # never pass off a model's NaN or its noise as an answer
                 if np.isinf(score) or not (guide.survives_masking or strips):
                     raise failed_when_masked(sample)
-                if guide.is_random and abs(moved) <= least[place]:
+                if guide.is_random and abs(moved) <= resolution[place]:
                     raise drowned_in_noise(sample)
+
             has_reference = self.has_rows and guide.survives_masking
-            way = -float(self.references[place].values[0]) if has_reference else np.nan
+            moved_by_all = float(self.references[place].values[0]) if has_reference else np.nan
             measured = fields | {
-                "masked_prediction": self.choice.mean_output(outputs[0][place]),
-                "reference_prediction": self.choice.mean_output(outputs[1][place]) if has_reference else None,
+                "masked_prediction": choice.mean_output(masked[place]),
+                "reference_prediction": choice.mean_output(replaced[place]) if has_reference else None,
                 "score": score,
                 # A smaller mask may replace one that led by rounding alone.
                 "history": (*np.minimum(np.maximum.accumulate(archive.history), score).tolist(), score),
                 "rows": int(self.perturbation.box.rows[sample]),
-                "reference": fields["value"] - signs[place] * way,
-                "masked_value": fields["value"] + signs[place] * moved,
+                "reference": fields["value"] + sign * moved_by_all,
+                "masked_value": fields["value"] + sign * moved,
                 "baseline": baselines.names[sample],
                 "draws": baselines.rows,
             }
-            gains = np.zeros(len(archive.space)) if archive.findings.gains is None else archive.findings.gains
+            gains = archive.findings.gains
+            gains = np.zeros(len(archive.space)) if gains is None else np.nan_to_num(gains)
             own, effects = [values[sample] for values in baselines.values], [score - each for each in scores_without]
-            results.append(
-                Result(
-                    sample, self.units[place], strips, [], np.nan_to_num(gains), signs[place], own, effects, measured
-                )
-            )
+            results.append(Result(sample, self.units[place], strips, [], gains, sign, own, effects, measured))
         return results
