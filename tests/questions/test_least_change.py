@@ -39,6 +39,7 @@ def test_four_cells_suffice_where_the_evidence_is_thirty_four():
     )
     assert why.describe(why.strips[0]) == "Setting lactate at steps 10-13 to 0 in place of 1 moves risk by -12."
     assert json.loads(json.dumps(why.to_dict()))["strips"][0]["what"] == "0 in place of 1"
+    assert str(why).endswith("It sets 4 cells to those of the baseline; masked_inputs holds each value.")
     assert why.plot().axes
 
 

@@ -129,3 +129,17 @@ def test_bad_questions_are_refused(arguments, message, monkeypatch):
     monkeypatch.setattr(recording, "MAX_STRETCHES", 20)
     with pytest.raises((TypeError, ValueError), match=message):
         explained(**{"series": with_faults()} | arguments)
+
+
+def test_noise_that_outlasts_a_window_is_one_strip_whose_part_can_be_taken_out():
+    def roughness(windows):
+        return windows.diff().square().mean((1, 2))
+
+    series = torch.sin(torch.arange(2000) / 8)[None]
+    series[0, 900:1150] += (-1) ** torch.arange(250)
+    why = explained(series, roughness, window=100, above=0.5)
+    (strip,) = why.strips
+    assert strip.part is not None
+    assert (strip.start, strip.stop) == pytest.approx((900, 1150), abs=10)
+    assert roughness(why.masked_inputs.unfold(1, 100, 50).transpose(0, 1)).max() < 0.5
+    assert "in its own window of 100 steps" in str(why)

@@ -137,3 +137,17 @@ def test_feature_names_do_not_relabel_a_frame_with_its_own_columns():
     with pytest.raises(ValueError, match="gives the name 'b' to the frame's column 'a'"):
         cgs.explain(frame, feature_names=["b", "a"])
     assert cgs.explain(frame, feature_names=["a", "beta"])[0].feature_names == ("a", "beta")
+
+
+def test_each_question_has_its_own_words_for_a_strip_and_for_the_sums(cgs):
+    before = torch.ones(1, 2, 30)
+    (why,) = cgs.explain(before, 0, versus="dog", class_names=ANIMALS, feature_names=["fur", "whiskers"])
+    assert why.describe(why.strips[0]) == "whiskers had 1, against 0, at steps 20-23, which speaks for cat."
+    assert "The log-odds of cat against dog, which these add to: 0 for the baseline, 4 here." in str(why)
+
+    after = before.clone()
+    after[0, 1, 20:24] = -2
+    cats = CGSMaskAttribution(lambda x: animals(x)[:, 0], time_dim=-1)
+    (why,) = cats.explain_change(before, after, feature_names=["fur", "whiskers"])
+    assert why.describe(why.strips[0]) == "whiskers was 1, is -2, at steps 20-23, which moves the output by -12."
+    assert "The output, which these add to, was 14 and is 2." in str(why)

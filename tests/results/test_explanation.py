@@ -94,3 +94,11 @@ def test_long_runs_are_cut_to_strip_length():
     (why,) = CGSMaskAttribution(planted.model, time_dim=-1, strip_length=(2, 4)).explain(planted.series(1))
     assert torch.equal(why.mask, planted.truth(1)[0])
     assert all(2 <= strip.length <= 4 for strip in why.strips)
+
+
+def test_without_takes_only_strips_of_its_own_sample():
+    why = handmade.patient()
+    with pytest.raises(TypeError, match="a list of strips"):
+        why.without(why.strips[0])
+    with pytest.raises(ValueError, match="outside this sample"):
+        why.without([replace(why.strips[0], stop=25)])

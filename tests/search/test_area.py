@@ -162,3 +162,17 @@ def test_a_stage_of_ones_own_is_sent_its_rows_and_may_win():
 
     cgs = CGSMaskAttribution(planted.model, time_dim=-1, search=Search((the_answer,)))
     assert cgs.attribute(planted.series()).equal(planted.truth())
+
+
+def test_a_cell_that_the_model_cannot_do_without_is_set_aside():
+    def model(x):
+        return torch.where(x[:, 1, 15] == 0, torch.nan, planted.model(x))
+
+    mask = CGSMaskAttribution(model, time_dim=-1, area=0.1).attribute(planted.series(1), 0)
+    assert mask.nonzero()[:, 1:].tolist() == [[1, step] for step in range(10, 20) if step != 15]
+
+
+def test_gaps_can_fill_the_area():
+    x = planted.series(1).masked_fill(planted.truth(1) > 0, torch.nan)
+    cgs = CGSMaskAttribution(lambda x: x.nan_to_num(50).sum((1, 2)), time_dim=-1, area=10 / 120)
+    assert cgs.attribute(x, 0).equal(planted.truth(1))
