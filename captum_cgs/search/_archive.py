@@ -61,10 +61,13 @@ class Archive:
         return len(self._packed)
 
     @property
+    def rows_left(self) -> int:
+        return sys.maxsize if self.budget is None else max(self.budget - self.spent, 0)
+
+    @property
     def remaining(self) -> int:
         """How many more masks the budget allows."""
-        rows = sys.maxsize if self.budget is None else max(self.budget - self.spent, 0)
-        return rows // self.guide.rows_per_mask
+        return self.rows_left // self.guide.rows_per_mask
 
     @property
     def scores(self) -> Floats:
