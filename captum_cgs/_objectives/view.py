@@ -26,19 +26,19 @@ class View:
         self.classes, self.selected = classes, selected
         self.outputs = predictions.outputs[samples]
         self.everyone = torch.arange(len(self.outputs), device=self.outputs.device)
-        self._are_votes = None
+        self.are_votes: Tensor | None = None  # for each sample, if any has them
         if classes is not None:
             own, unlike = map(classes.are_votes, predictions.single[:, samples])
             if (own & unlike).any():
-                self._are_votes = (own & unlike).to(self.outputs.device)[:, None, None]
+                self.are_votes = (own & unlike).to(self.outputs.device)[:, None, None]
         self.original = self(self.outputs, self.everyone)
         self._measured_noise: Tensor | None = None
 
     def __call__(self, outputs: Tensor, samples: Tensor) -> Tensor:
         """The coordinates of `outputs`, given the sample of each row."""
         seen = self.pick(outputs, samples) if self.classes is None else self.classes.logits(outputs)
-        if self._are_votes is not None:
-            seen = torch.where(self._are_votes[samples], as_votes(seen), seen)
+        if self.are_votes is not None:
+            seen = torch.where(self.are_votes[samples], as_votes(seen), seen)
         return seen.contiguous().to(self.dtype)
 
     def pick(self, outputs: Tensor, samples: Tensor) -> Tensor:
@@ -58,5 +58,5 @@ class View:
             return self(noise, self.everyone)
         if self.classes.kind.endswith("probabilities") and not self.predictions.is_random:
             # A tiny probability is rounded to a share of itself, however large it gets under masks.
-            noise = noise.minimum(1e-5 * self.outputs.abs())
+            noise = noise.minimum(1e-5 * self.outputs.to(noise).abs())
         return (self(self.outputs + noise, self.everyone) - self.original).abs().nan_to_num(0, 0)

@@ -29,4 +29,9 @@ def in_terms_of(quantity: Quantity, name: str, bound: float) -> float:
             f"{name} is {bound:g}, but the model is a classifier; expected a probability between 0 and 1. "
             'To bound its raw output, pass output="values".'
         )
+    if quantity.view.are_votes is not None and not 0.001 <= bound <= 0.999:
+        raise ValueError(
+            f"{name} is {bound:g}, but the model returns hard labels or shares of votes, which count as no surer than "
+            "99.9%. Pass a bound from 0.001 to 0.999, or wrap the model to return its logits."
+        )
     return math.log(bound / (1 - bound))

@@ -204,7 +204,8 @@ def totals(why: Explanation) -> list[str]:
     largest = largest_share(why)
     ranked = sorted(why.totals.items(), key=lambda each: -abs(each[1]))
     shown = [(name, total) for name, total in ranked[:_MOST_TOTALS] if abs(total) > largest / 100]
-    if abs(sum(others := [total for _, total in ranked[len(shown) :]])) > largest / 100 or not shown:
+    others = [total for _, total in ranked[len(shown) :]]
+    if others and (abs(sum(others)) > largest / 100 or not shown):
         shown.append((counted(len(others), "other"), sum(others)))
     text = ", ".join(f"{name} {signed(total, largest=largest)}" for name, total in shown)
     return [f"Totals, in strips or not: {text}."] if text else []

@@ -154,6 +154,7 @@ def test_the_cross_entropy_of_a_prediction_that_stays_certain_keeps_its_digits()
 
 VOTERS = {
     "labels": lambda x: (planted.model(x) > 5).float(),
+    "booleans": lambda x: planted.model(x) > 5,
     "integer labels": lambda x: (planted.model(x) > 5).long(),
     "one-hot labels": lambda x: torch.stack([planted.model(x) <= 5, planted.model(x) > 5], 1).float(),
     "a saturated sigmoid": lambda x: (50 * (planted.model(x) - 5)).sigmoid(),

@@ -175,3 +175,5 @@ def test_hard_labels_give_no_gains_to_follow_and_still_a_small_change():
     why = least(alarm, ONES, class_names=["calm", "alarm"])
     assert alarm(why.masked_inputs[None]) == 0
     assert why.mask.sum() == why.mask[1, 10:20].sum() == 6
+    with pytest.raises(ValueError, match=r"hard labels.*from 0\.001 to 0\.999"):
+        least(alarm, ONES, below=1e-6, class_names=["calm", "alarm"])

@@ -151,3 +151,9 @@ def test_each_question_has_its_own_words_for_a_strip_and_for_the_sums(cgs):
     (why,) = cats.explain_change(before, after, feature_names=["fur", "whiskers"])
     assert why.describe(why.strips[0]) == "whiskers was 1, is -2, at steps 20-23, which moves the output by -12."
     assert "The output, which these add to, was 14 and is 2." in str(why)
+
+
+def test_with_an_area_there_are_no_totals_to_tell():
+    (why,) = CGSMaskAttribution(animals, time_dim=-1, area=0.1).explain(torch.ones(1, 2, 30), 0, versus=1)
+    assert spans(why.strips) == [(1, 20, 24, 4)]
+    assert "Totals" not in str(why)
