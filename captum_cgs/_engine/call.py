@@ -78,7 +78,7 @@ class Call:
         objective = settings.objective if versus is None else "cross_entropy"  # a rival is a class
         check_room(batch, settings)
         if settings.max_evals is not None:
-            batch = replace(batch, baselines=batch.baselines.thinned(max(settings.max_evals // _ROWS_PER_DRAW, 1)))
+            batch = replace(batch, baselines=batch.baselines.thinned(1 + settings.max_evals // _ROWS_PER_DRAW))
 
         box = BlackBox(self.model, batch, per_eval, self.rows_per_call)
         with probed(box, settings.max_evals, settings.seed) as predictions:

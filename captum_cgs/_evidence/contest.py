@@ -46,7 +46,8 @@ class Contest:
         self._handicaps = np.array([edit.handicap for edit in self.edits])
 
         groups = in_groups(np.flatnonzero(applies[0]), applies.shape[1], self.oracle.rows_left)
-        groups = groups[: len(groups) * (len(groups) > 1)]
+        if len(groups) < np.clip(applies[0].sum(), 2, tuning.GROUPS):  # a lone feature, or too few rows to test each
+            groups = groups[:0]
         alone = np.where(groups, (energies > 0).argmax(0), _AS_GIVEN)
         changes, alone = np.split((yield from self._changes(np.concatenate([whole, alone]))), [len(whole)])
         # A feature counts as far as editing it alone moves the outputs, so one that the model ignores has no say.

@@ -38,10 +38,14 @@ def measure_features(sample: Sample, oracle: Oracle, baseline: Floats, change: F
     if len(groups) <= 1:
         shares[movable] = np.nan_to_num(-change @ oracle.weights) / max(len(movable), 1)
         return Features(shares, movable, True, len(movable) <= 1)
+    # Where rows are few, one for each feature tells more than two for each group.
+    if is_one_sided := len(groups) < len(movable) <= min(tuning.GROUPS, oracle.rows_left * 2 // 3):
+        groups, is_additive = movable[:, None] == np.arange(count), False
     tests_left, unresolved = min(tuning.MOST_GROUPS, oracle.rows_left // 8), groups[:0]
     while len(groups):
-        changes = yield from game.changes(np.concatenate([groups, ~groups]))
-        alone, lost = changes[: len(groups)] - change, -changes[len(groups) :]
+        changes = yield from game.changes(~groups if is_one_sided else np.concatenate([groups, ~groups]))
+        lost = -changes[-len(groups) :]
+        alone = lost if is_one_sided else changes[: len(groups)] - change
         alone, lost = np.where(np.isnan(alone), lost, alone), np.where(np.isnan(lost), alone, lost)
         matters, sizes = ~(oracle.are_nothing(alone) & oracle.are_nothing(lost)), groups.sum(1)
         own = np.nan_to_num((alone + lost) @ oracle.weights / 2) * matters

@@ -35,7 +35,7 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
             continue
         # The sample's own levels leave it no offset.
         kinds, values = split(difference[cells], is_known, has_level=baseline.edits[feature] in ("zero", "given"))
-        if 8 * (len(parts) + len(values)) <= oracle.rows_left:
+        if 5 * (len(parts) + len(values)) <= oracle.rows_left:
             splits[feature] = kinds, values
             parts += [Part(cells, each, np.array([player])) for player, each in enumerate(values, len(parts))]
     if not parts:

@@ -174,3 +174,10 @@ def test_an_answer_is_the_same_in_any_batch(baselines, max_evals):
         assert why.masked_inputs.equal(alone.masked_inputs)
         assert why.feature_totals == pytest.approx(alone.feature_totals)
     assert {why.strips[0].aspect for why in together} >= {"values", "rhythm"}
+
+
+def test_few_rows_still_give_each_of_many_features_its_own_total():
+    weights, x = torch.linspace(-1, 2, 30).roll(7) * (torch.arange(30) % 2), 1 + noise(1, 30, 12)
+    (why,) = CGSMaskAttribution(lambda x: x.mean(2) @ weights, time_dim=-1, max_evals=80).explain(x, 0)
+    assert why.rows <= 80
+    np.testing.assert_allclose(why.feature_totals, x[0].mean(1) * weights, atol=1e-4)
