@@ -24,7 +24,8 @@ class BlackBox:
     """The model, for the samples of one batch.
 
     Attributes:
-        rows_per_call: The most rows in a call. Given, or once anything is compiled, calls keep to a few sizes.
+        rows_per_call: The most rows in a call. Calls keep to a few sizes once anything is compiled, and on an
+            accelerator if this was given.
         whole_batches: Whether each call must hold one row of every sample, in order. Missing rows are then filled
             in, and counted, so ask for the same number of rows for all samples at once.
         rows: How many rows of each sample the model has answered.
@@ -49,7 +50,7 @@ class BlackBox:
         self.output_shape: tuple[int, ...] | None = None
         self.may_squeeze = not self.whole_batches
         self.check_large_call: Callable[[int, Tensor], None] | None = None
-        self._few_sizes = rows_per_call is not None
+        self._few_sizes = rows_per_call is not None and not batch.inputs[0].is_cpu  # cuDNN may tune for each size
         # The probe repeats its first call, and must meet the same kernels even if that call was the first to compile.
         self._first_size = None if self._few_sizes or has_compiled() else len(batch)
 

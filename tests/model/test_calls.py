@@ -5,6 +5,7 @@ import planted
 import pytest
 import torch
 from captum.attr import FeatureAblation
+from simulated_device import DEVICE, Simulation
 from torch import nn
 
 from captum_cgs import CGSMaskAttribution, PerSample
@@ -26,13 +27,19 @@ def call(box, count):
     assert box.outputs([rows.clone()], samples).equal(planted.model(rows))
 
 
-def test_rows_per_call_keeps_calls_to_a_few_sizes_without_padding():
-    model = planted.Recorder()
-    box = BlackBox(model, Batch.checked(planted.series(), -1), rows_per_call=100)
-    for count in range(1, 300, 7):
-        call(box, count)
-    assert {len(rows) for rows in model.calls} == {100, 24, 8, 3, 1}
-    assert len(model.rows) == box.rows.sum() == sum(range(1, 300, 7))
+def test_on_an_accelerator_rows_per_call_keeps_calls_to_a_few_sizes_without_padding():
+    sizes = []
+
+    def model(x):
+        sizes.append(len(x))
+        return x.sum((1, 2))
+
+    with Simulation():
+        box = BlackBox(model, Batch.checked(planted.series().to(DEVICE), -1), rows_per_call=100)
+        for count in range(1, 300, 7):
+            box.predict(torch.zeros(count, dtype=torch.long))
+    assert set(sizes) == {100, 24, 8, 3, 1}
+    assert sum(sizes) == box.rows.sum() == sum(range(1, 300, 7))
 
 
 @pytest.mark.parametrize(

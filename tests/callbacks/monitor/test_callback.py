@@ -334,7 +334,7 @@ def test_curves_line_up_with_the_validation_loss_under_two_optimisers(tmp_path):
 
 
 @pytest.mark.parametrize(("cap", "memory", "largest"), [(None, 99, 20), (10, 99, 10), (None, 7, 5)])
-def test_calls_come_in_a_few_sizes_that_fit(tmp_path, cap, memory, largest):
+def test_calls_come_in_sizes_that_fit(tmp_path, cap, memory, largest):
     sizes = set()
 
     def forward(module, x):
@@ -346,7 +346,6 @@ def test_calls_come_in_a_few_sizes_that_fit(tmp_path, cap, memory, largest):
     trainer(tmp_path, callback(forward_func=forward, rows_per_call=cap)).fit(Model(), loader(), loader(50, 20))
     assert_planted_masks(tmp_path, 2)
     assert largest - 1 <= max(sizes) <= min(cap or 20, memory)
-    assert len(sizes) <= 4
 
 
 class OnDevice(torch.Tensor):
