@@ -22,8 +22,8 @@ from .shares import Shares
 from .witnesses import Witness, Witnesses, partners_among
 
 _TRIAL_ROWS = 4
-_SHORT_SEARCH = 120, 600  # rows for a small sample and a large one. With fewer, no rhythm or level is found.
-_LONGER = 1.5  # times those: for the first search, and where more rows can settle the ends of a few strips
+_SHORT_SEARCH = 80, 400  # rows for a small sample and a large one. With fewer, no rhythm or level is found.
+_LONGER = 2  # times those: for the first search, and where more rows can settle the ends of a few strips
 _FEW_STRIPS = 3
 _FEW_DRAWS = 3  # each number that a search measures takes a row for each draw
 
@@ -117,7 +117,7 @@ class Watch:
             memories = [self._history.warm_start(key, cells) for key in samples.keys]
             if self._is_thrifty:
                 is_longer = any(memory is None for memory in memories) if has_area else self._has_few_strips
-                rows = np.clip(3 * cells**0.5, *_SHORT_SEARCH) * (_LONGER if is_longer else 1)
+                rows = np.clip(2 * cells**0.5, *_SHORT_SEARCH) * (_LONGER if is_longer else 1)
                 explainer = explainer.with_settings(max_evals=int(rows))
             found += zip(samples.keys, explainer.explain(samples, memories), strict=True)
         return found
