@@ -174,3 +174,15 @@ def test_a_model_for_one_row_that_drops_the_batch_axis():
 def test_a_marked_container_of_another_batch_is_refused():
     with pytest.raises(ValueError, match=r"\[2\] rows, but inputs has 6 samples"):
         explain(planted.model, planted.series(6), additional_forward_args=PerSample({"scale": torch.ones(2)}))
+
+
+def test_a_runtime_may_hand_out_the_same_buffer_on_every_call():
+    buffer = torch.empty(8)
+
+    def runtime(x):
+        return torch.sum(x[:, 1, 10:20], 1, out=buffer[: len(x)])
+
+    x = planted.series()
+    found = CGSMaskAttribution(runtime, time_dim=-1).explain(x, 0, perturbations_per_eval=4)
+    assert [why.value for why in found] == pytest.approx(planted.model(x).tolist())
+    assert torch.stack([why.mask for why in found]).equal(planted.truth())

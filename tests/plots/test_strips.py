@@ -159,3 +159,9 @@ def test_japanese_names_have_their_letters(plot):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
         plot(why).savefig(io.BytesIO())
+
+
+def test_higher_values_are_drawn_higher():
+    (ax,) = handmade.explanation(torch.arange(10.0)[None], [(0, 2, 4, 1.0)]).plot().axes
+    line = max(ax.lines, key=lambda line: np.isfinite(line.get_ydata()).sum())
+    assert (np.diff(ax.transData.transform(line.get_xydata())[:, 1]) > 0).all()

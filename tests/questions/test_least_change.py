@@ -177,3 +177,9 @@ def test_hard_labels_give_no_gains_to_follow_and_still_a_small_change():
     assert why.mask.sum() == why.mask[1, 10:20].sum() == 6
     with pytest.raises(ValueError, match=r"hard labels.*from 0\.001 to 0\.999"):
         least(alarm, ONES, below=1e-6, class_names=["calm", "alarm"])
+
+
+def test_a_change_passes_a_random_models_bound_by_more_than_luck():
+    cgs = CGSMaskAttribution(lambda x: x[:, 0].sum(1) + torch.randn(len(x)), time_dim=-1)
+    found = cgs.least_change(ONES.repeat(8, 1, 1), 0, below=19.9)
+    assert sum(bool(why.masked_inputs[0].sum() < 19.9) for why in found) >= 6  # its noise is only estimated

@@ -8,6 +8,8 @@ import pytest
 import torch
 
 from captum_cgs import CGSMaskAttribution
+from captum_cgs._engine.call import Call
+from captum_cgs._inputs.batch import Batch
 from captum_cgs.search import Guided, Screening, Search, anyone, guided, moore, paper, von_neumann
 
 
@@ -176,3 +178,11 @@ def test_gaps_can_fill_the_area():
     x = planted.series(1).masked_fill(planted.truth(1) > 0, torch.nan)
     cgs = CGSMaskAttribution(lambda x: x.nan_to_num(50).sum((1, 2)), time_dim=-1, area=10 / 120)
     assert cgs.attribute(x, 0).equal(planted.truth(1))
+
+
+def test_a_search_starts_from_the_mask_of_an_earlier_one():
+    batch = Batch.checked(planted.series(1), -1, 0)
+    full, short = (CGSMaskAttribution(planted.model, area=0.1, search=paper(generations=n)).settings for n in (50, 0))
+    (earlier,) = Call(planted.model, full).explain(batch)
+    (cold,), (warm,) = (Call(planted.model, short).explain(batch, memories=each) for each in (None, [earlier.memory]))
+    assert cold.measured["score"] < warm.measured["score"] == earlier.measured["score"]

@@ -63,3 +63,10 @@ def test_a_mean_and_log_variance_that_fit_integer_labels_are_asked_about(tmp_pat
     watcher = callback(forward_func=lambda module, x: head(module, x).flip(1))  # these may be logits
     trainer(tmp_path, watcher).validate(Model(), data, verbose=False)
     assert {why.output.kind for why in watcher.explanations} == {"logits"}
+
+
+def test_with_an_area_labels_make_probabilities_score_by_class(tmp_path):
+    data = DataLoader(TensorDataset(planted.series(8), torch.arange(8) % 2), 4)
+    watcher = callback(forward_func=lambda module, x: planted.classifier(x).softmax(1), area=0.1)
+    trainer(tmp_path, watcher).validate(Model(), data, verbose=False)
+    assert {why.objective for why in watcher.explanations} == {"cross_entropy"}
