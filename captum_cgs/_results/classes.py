@@ -1,6 +1,5 @@
 """Match the labels that people have to a model's classes."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,19 +21,22 @@ class ClassNamer:
         floats = {label for label in plain if isinstance(label, float)}
         self._are_values = not all(each.is_integer() and each < float_limit for each in floats)
         # Where the classes are named 1 and 2, a label of 1 may be a name or an index.
-        self._by_number = {number: name for name in self._names if (number := _as_number(name)) is not None}
-        if not numbers <= self._by_number.keys():
-            self._by_number = {}
-        elif numbers <= set(range(len(self._names))):  # both fit, so the predictions decide
-            as_names, by_number = list(map(self, labels)), self._by_number
-            self._by_number = {}
-            if sum(map(operator.eq, as_names, predicted)) > sum(map(operator.eq, map(self, labels), predicted)):
-                self._by_number = by_number
+        by_number = {number: name for name in self._names if (number := _as_number(name)) is not None}
+        are_names = numbers <= by_number.keys()
+        if are_names and numbers <= set(range(len(self._names))):  # both fit, so the predictions decide
+
+            def right(reading: dict[float, str]) -> int:
+                return sum(self._name(label, reading) == each for label, each in zip(plain, predicted, strict=True))
+
+            are_names = right(by_number) > right({})
+        self._by_number = by_number if are_names else {}
 
     def __call__(self, label: Any) -> str | None:
-        label = _plain(label)
+        return self._name(_plain(label), self._by_number)
+
+    def _name(self, label: int | float | str | None, by_number: dict[float, str]) -> str | None:
         if isinstance(label, int | float):
-            return None if self._are_values else self._by_number.get(label) or class_name(int(label), self._names)
+            return None if self._are_values else by_number.get(label) or class_name(int(label), self._names)
         if label is None or label in self._names:
             return label
         alike = [name for name in self._names if name.strip().casefold() == label.strip().casefold()]

@@ -144,13 +144,12 @@ class Explanation:
             else:
                 parts[first + strip.start : first + strip.stop] += strip.part
         masks, removed = (layout.unflatten(torch.from_numpy(cells)[None]) for cells in (replaced, parts))
-        edited = tuple(
-            torch.where(mask[0], baseline, inputs.where(part[0] == 0, (inputs.double() - part[0]).to(inputs.dtype)))
-            for mask, part, baseline, inputs in zip(
-                masks, removed, as_tuple(self.baselines), as_tuple(self.inputs), strict=True
-            )
-        )
-        return edited if isinstance(self.inputs, tuple) else edited[0]
+        edited = []
+        tensors = zip(masks, removed, as_tuple(self.baselines), as_tuple(self.inputs), strict=True)
+        for mask, part, baseline, inputs in tensors:
+            without_parts = inputs.where(part[0] == 0, (inputs.double() - part[0]).to(inputs.dtype))
+            edited.append(torch.where(mask[0], baseline, without_parts))
+        return tuple(edited) if isinstance(self.inputs, tuple) else edited[0]
 
     def _own(self, strips: Iterable[Strip]) -> list[Strip]:
         given = list(strips) if isinstance(strips, Iterable) else None

@@ -23,9 +23,8 @@ class Outcome(NamedTuple):
 
 
 def outcome(why: Explanation) -> Outcome:
-    outputs, value = (
-        (why.masked_prediction, why.masked_value) if why.strips else (why.reference_prediction, why.reference)
-    )
+    outputs = why.masked_prediction if why.strips else why.reference_prediction
+    value = why.masked_value if why.strips else why.reference
     if why.quantity == "weighted_mean" and why.objective == "drop":  # which outputs were the targets is not kept
         masked = "" if math.isnan(value) else number(value, unit(why), beside=why.value)
         return Outcome(f"The mean of the target outputs is {number(why.value, unit(why), beside=value)}", masked)
@@ -59,9 +58,8 @@ def log_odds(why: Explanation) -> tuple[float, float]:
     if (index := explained_class(why)) is None or why.reference_prediction is None:
         return math.nan, math.nan
     logits = torch.stack([why.prediction.flatten(), why.reference_prediction.flatten()]).double()
-    value, reference = (
-        logits[:, index] - logits[:, torch.arange(logits.shape[1], device="cpu") != index].logsumexp(1)
-    ).tolist()
+    others = logits[:, torch.arange(logits.shape[1], device="cpu") != index]
+    value, reference = (logits[:, index] - others.logsumexp(1)).tolist()
     return value, reference
 
 

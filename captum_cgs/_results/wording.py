@@ -42,9 +42,8 @@ def why_headline(why: Explanation) -> list[str]:
     if why.stored_summary is not None:
         return [why.stored_summary]
     told, (value, reference) = outcome(why), log_odds(why)
-    is_near = (
-        abs(value - reference) < _SMALL_LOG_ODDS and abs(probability(value) - probability(reference)) < _SMALL_STEP
-    )
+    step = probability(value) - probability(reference)
+    is_near = abs(value - reference) < _SMALL_LOG_ODDS and abs(step) < _SMALL_STEP
     if value > 0 and reference > 0 and (is_near or value < reference):
         return _in_the_baselines_class(why, told, percent(probability(reference)), is_near)
     sentences = _because(why, told) if why.strips else _without_strips(why, told)
@@ -111,9 +110,8 @@ def baseline_note(why: Explanation) -> list[str]:
     if len(edits) == 1 and len(set(why.feature_baselines)) <= 1:
         (edit,) = edits
         return [f"The baseline is {edit}{' of each feature' if edit.startswith('the') else ''}."]
-    return [
-        f"The baseline is {'; '.join(f'{edit} for {listed(names, _MOST_NAMED)}' for edit, names in edits.items())}."
-    ]
+    each = [f"{edit} for {listed(names, _MOST_NAMED)}" for edit, names in edits.items()]
+    return [f"The baseline is {'; '.join(each)}."]
 
 
 def largest_share(why: Explanation) -> float:
@@ -151,9 +149,8 @@ def _because(why: Explanation, told: Outcome) -> list[str]:
     if told.passed_over:
         sentences = [f"{told.statement}.", f"For {told.passed_over}: {named(why, main)}."]
     else:
-        sentences = [
-            f"{told.statement}, {'partly' if _are_minor(why, main) else 'mainly'} because of {named(why, main)}."
-        ]
+        extent = "partly" if _are_minor(why, main) else "mainly"
+        sentences = [f"{told.statement}, {extent} because of {named(why, main)}."]
     if _tells_interplay(why):
         sentences.append(_INTERPLAY[why.interplay][len(main) > 2])
     if told.masked:
@@ -176,9 +173,8 @@ def _tells_interplay(why: Explanation) -> bool:
 
 def _without_strips(why: Explanation, told: Outcome) -> list[str]:
     way = why.value - why.reference
-    is_small = abs(way) <= _SMALL_CHANGE * (
-        1 if why.quantity == "log_odds" else max(abs(why.value), abs(why.reference))
-    )
+    scale = 1 if why.quantity == "log_odds" else max(abs(why.value), abs(why.reference))
+    is_small = abs(way) <= _SMALL_CHANGE * scale
     if why.against or (way < 0 and not is_small and why.objective != "squared_error"):
         cause = f"Nothing speaks for {told.passed_over or 'that'}."
     elif is_small:

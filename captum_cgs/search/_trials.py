@@ -50,29 +50,30 @@ class Trials:
         self.exploration = (self.exploration * (1.2 * repeats - 0.2).exp()[:, None, None]).clamp(1, 10)
 
     def best_rows(self, niches: int, most: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The design, responses and centres for `posterior`: what each niche maximises, and its best row."""
-        count = self._stops[-1]
-        goals, failed = self._readings.goals[:, :count].mT, self._readings.scores[:, None, :count].isinf()
-        if min(niches, goals.shape[1]) == 1:  # the last niche follows the score's tangent at the best mask
-            centres = self._best_so_far()[1][:, -1:]
-            responses = self._readings.slopes.take_along_dim(centres[..., None], 1) @ goals
-        else:
-            reached, centres = goals.masked_fill(failed | ~self._allowed[:, None, :count], -torch.inf).max(2)
-            leading = reached.argsort(dim=1, descending=True, stable=True)[:, :niches]
-            moves = (goals.amax(2) > goals.amin(2)).gather(1, leading)
-            leading = leading.where(moves, leading[:, :1])
-            responses, centres = goals.take_along_dim(leading[..., None], 1), centres.gather(1, leading)
+        """The design, responses and centres for `posterior`, from at `most` so many of the best rows."""
+        failed = self._readings.scores[:, None, : self._stops[-1]].isinf()
+        responses, centres = self._niches(niches, failed)
         offsets = responses - responses.gather(2, centres[..., None])
         responses = _warped(offsets.where(~failed, offsets.amin(2, keepdim=True))).float()
 
         rows = responses.amax(1).scatter(1, centres, torch.inf).argsort(dim=1, descending=True, stable=True)[:, :most]
         masks = self._masks[_each_sample(rows), rows].view(torch.uint8)  # bytes convert faster than booleans
         design = masks.mT.to(torch.float32, memory_format=torch.contiguous_format)
-        return (
-            design,
-            responses.take_along_dim(rows[:, None], 2),
-            (rows[:, None] == centres[..., None]).long().argmax(2),
-        )
+        centres_among_rows = (rows[:, None] == centres[..., None]).long().argmax(2)
+        return design, responses.take_along_dim(rows[:, None], 2), centres_among_rows
+
+    def _niches(self, niches: int, failed: Tensor) -> tuple[Tensor, Tensor]:
+        """What each niche maximises, as (samples, niches, rows), and its best row."""
+        count = self._stops[-1]
+        goals = self._readings.goals[:, :count].mT
+        if min(niches, goals.shape[1]) == 1:  # the last niche follows the score's tangent at the best mask
+            centres = self._best_so_far()[1][:, -1:]
+            return self._readings.slopes.take_along_dim(centres[..., None], 1) @ goals, centres
+        reached, centres = goals.masked_fill(failed | ~self._allowed[:, None, :count], -torch.inf).max(2)
+        leading = reached.argsort(dim=1, descending=True, stable=True)[:, :niches]
+        has_moved = (goals.amax(2) > goals.amin(2)).gather(1, leading)
+        leading = leading.where(has_moved, leading[:, :1])
+        return goals.take_along_dim(leading[..., None], 1), centres.gather(1, leading)
 
     def hand_over(self) -> None:
         """Give each archive the best mask, and the best score after each generation."""

@@ -1,6 +1,7 @@
 """Turn masks into rows for the model, and pack the rows of many samples into shared calls."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,30 +48,41 @@ class Perturbation:
             yield _joined(held)
 
     def _calls(self, requests: Sequence[Masked]) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """The input tensors of each call, and the sample of each row. One request may fill up another's last call."""
         pieces: list[tuple[Tensor, ...]] = []
-        room = size = 2**62 if self.box.whole_batches else self.box.rows_per_call
-        for samples, masks, column_of_cell in requests:
-            masks, columns = masks.to(self.device), None
-            if column_of_cell is not None:
-                masks = torch.nn.functional.pad(masks, (0, 1))
-                columns = torch.from_numpy(column_of_cell % masks.shape[1]).to(self.device)
-            mask_of_row, draws = np.divmod(np.arange(len(samples) * self.rows_per_mask), self.rows_per_mask)
-            on_host = torch.from_numpy(np.stack([samples[mask_of_row], mask_of_row, draws]))
-            indices, start = on_host.to(self.device), 0
-            while start < len(draws):
-                rows = slice(start, stop := min(start + room, len(draws)))
-                owners, own_masks, own_draws = indices[:, rows]
-                cells = masks[rows] if len(masks) == len(draws) else masks.index_select(0, own_masks)
-                cells = cells if columns is None else cells.gather(1, columns.expand(len(cells), -1))
-                pieces.append((*self._rows(owners, cells, own_draws), on_host[0, rows]))
+        room = size = sys.maxsize if self.box.whole_batches else self.box.rows_per_call
+        for request in requests:
+            count, start, build = len(request.samples) * self.rows_per_mask, 0, self._builder(request)
+            while start < count:
+                stop = min(start + room, count)
+                pieces.append(build(slice(start, stop)))
                 start, room = stop, room - (stop - start)
                 if not room:
-                    *inputs, owners = _joined(pieces)
-                    yield inputs, owners
+                    *inputs, samples = _joined(pieces)
+                    yield inputs, samples
                     room = size
         if pieces:
-            *inputs, owners = _joined(pieces)
-            yield inputs, owners
+            *inputs, samples = _joined(pieces)
+            yield inputs, samples
+
+    def _builder(self, request: Masked) -> Callable[[slice], tuple[Tensor, ...]]:
+        """Makes some of the request's rows, with their samples last. Its masks and indices reach the device once."""
+        masks, columns = request.masks.to(self.device), None
+        if request.column_of_cell is not None:  # a last column of False serves the cells that stay
+            masks = torch.nn.functional.pad(masks, (0, 1))
+            columns = torch.from_numpy(request.column_of_cell % masks.shape[1]).to(self.device)
+        mask_of_row, draw_of_row = np.divmod(np.arange(len(masks) * self.rows_per_mask), self.rows_per_mask)
+        on_host = torch.from_numpy(np.stack([request.samples[mask_of_row], mask_of_row, draw_of_row]))
+        on_device = on_host.to(self.device)
+
+        def build(rows: slice) -> tuple[Tensor, ...]:
+            samples, own_masks, draws = on_device[:, rows]
+            cells = masks[rows] if self.rows_per_mask == 1 else masks.index_select(0, own_masks)
+            if columns is not None:
+                cells = cells.gather(1, columns.expand(len(cells), -1))
+            return *self._rows(samples, cells, draws), on_host[0, rows]
+
+        return build
 
     def _rows(self, samples: Tensor, cells: Tensor, draws: Tensor) -> Iterator[Tensor]:
         batch = self.batch
