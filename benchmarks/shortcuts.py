@@ -20,7 +20,8 @@ from benchmarks.harness.networks import NETWORKS
 from benchmarks.harness.tables import header, row, shares
 from captum_cgs.callbacks import CGSMaskCallback
 from captum_cgs.callbacks._monitor.alarm import place_of
-from captum_cgs.callbacks._monitor.shares import Shares
+from captum_cgs.callbacks._monitor.history import History
+from captum_cgs.callbacks._monitor.shares import Shares, Suspect
 from examples import ts_files
 from examples.small_model import Learner, quiet_trainer
 
@@ -35,6 +36,11 @@ class Planted:
     inputs: Tensor
     feature: int | None = None
     first_step: int | None = None
+
+    def is_at(self, place: Suspect) -> bool:
+        if isinstance(place, range):
+            return self.first_step is not None and median(place) >= self.first_step
+        return place == self.feature
 
 
 # Each takes (inputs, classes, a channel). The classes are numbered from the rarest.
@@ -118,16 +124,21 @@ def as_forecast(data: ts_files.Data) -> ts_files.Data:
 
 
 class Alarms(L.Callback):
-    """Marks each epoch: "!" with an alarm, and "." without."""
+    """What each epoch's alarm names, if there is one."""
 
     def __init__(self, watched: CGSMaskCallback) -> None:
-        self.watched, self.marks = watched, ""
+        self.watched, self.accused = watched, []
 
     def on_train_epoch_end(self, trainer: L.Trainer, module: L.LightningModule) -> None:
-        self.marks += "!" if self.watched.alarm else "."
+        self.accused.append(History.from_state(self.watched.state_dict()).accused)
+
+    def marks(self, planted: Planted | None = None) -> str:
+        """For each epoch: "!" for an alarm on the shortcut, "?" for any other, and "." for none."""
+        marks = ("." if each is None else "!" if planted and planted.is_at(each) else "?" for each in self.accused)
+        return f"`{''.join(marks)}`"
 
 
-def train(data: ts_files.Data, network: str, quick: bool, logger: object) -> tuple[nn.Module, CGSMaskCallback, str]:
+def train(data: ts_files.Data, network: str, quick: bool, logger: object) -> tuple[nn.Module, CGSMaskCallback, Alarms]:
     net = (NETWORKS | {"smoothing": Smoothing})[network](len(data.feature_names), data.outputs)
     callback = CGSMaskCallback(time_dim=-1, feature_names=data.feature_names, class_names=data.class_names)
     epochs, size = (10, 64) if len(data.train) > 1000 else (15, 16)
@@ -136,7 +147,7 @@ def train(data: ts_files.Data, network: str, quick: bool, logger: object) -> tup
     quiet_trainer(callbacks=[callback, alarms := Alarms(callback)], **settings).fit(
         Learner(net), DataLoader(train_set, size, shuffle=True), DataLoader(test_set, 128)
     )
-    return net.eval().requires_grad_(False), callback, f"`{alarms.marks}`"
+    return net.eval().requires_grad_(False), callback, alarms
 
 
 def skill(net: nn.Module, inputs: Tensor, labels: Tensor) -> float:
@@ -146,7 +157,7 @@ def skill(net: nn.Module, inputs: Tensor, labels: Tensor) -> float:
     return balanced_accuracy_score(labels, net(inputs).argmax(1))
 
 
-def what_leads(callback: CGSMaskCallback, in_time: bool) -> tuple[int | range, str]:
+def what_leads(callback: CGSMaskCallback, in_time: bool) -> tuple[Suspect, str]:
     found = Shares(callback.explanations)
     leader = found.top_stretch() if in_time else int(found.by_feature.argmax())
     return leader, f"{place_of(leader, callback.explanations[0])}, {found.of(leader):.0%}"
@@ -161,15 +172,14 @@ def planted_run(data: ts_files.Data, shortcut: Shortcut, *settings: object) -> t
 
     net, callback, alarms = train(replace(data, train=train_set, test=test_set, feature_names=names), *settings)
     leader, leads = what_leads(callback, in_time=planted.first_step is not None)
-    is_caught = leader == planted.feature if planted.first_step is None else median(leader) >= planted.first_step
     scores = (skill(net, each.inputs[split:], y[split:]) for each in (planted, shuffled))
-    return shares(*scores), leads, "yes" if is_caught else "no", alarms
+    return shares(*scores), leads, "yes" if planted.is_at(leader) else "no", alarms.marks(planted)
 
 
 def honest_run(data: ts_files.Data, *settings: object) -> tuple[object, ...]:
     net, callback, alarms = train(data, *settings)
     leads = (what_leads(callback, in_time)[1] for in_time in (False, True))
-    return skill(net, *data.test.tensors[:2]), *leads, alarms
+    return skill(net, *data.test.tensors[:2]), *leads, alarms.marks()
 
 
 if __name__ == "__main__":
@@ -192,7 +202,7 @@ if __name__ == "__main__":
         L.seed_everything(seed, verbose=False)
         return options.logs and TensorBoardLogger(options.logs, title, f"seed {seed}")
 
-    header("Data", "Shortcut", "Seed", "Accuracy / with it shuffled", "What leads", "Caught", "Alarm by epoch")
+    header("Data", "Shortcut", "Seed", "Accuracy / with it shuffled", "What leads", "Is it", "Alarm by epoch")
     for (name, shortcut), seed in product(CASES, seeds):
         data, kind = load(name), shortcut.__name__.replace("_", " ")
         logger = start(f"{name} {kind}", seed)

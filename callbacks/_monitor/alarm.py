@@ -1,8 +1,8 @@
 """Decide whether a feature or a stretch of time gives the answer away.
 
-The followed samples only name suspects, and other samples try them. An honest strong feature tilts the odds, so the
-model keeps some skill when that feature comes from another sample. A shortcut overrules all else, so the model then
-does no better than guessing.
+Suspects are what the followed samples rest on, and telltales in the data. Other samples try them. An honest strong
+feature tilts the odds, so the model keeps some skill when that feature comes from another sample. A shortcut overrules
+all else, so the model then does no better than guessing.
 """
 
 from collections.abc import Callable
@@ -25,20 +25,11 @@ from .witnesses import Witnesses
 _SUSPECT_ODDS, _SUSPECT_SHARE = 3, 1 / 4  # of the evidence. Lower bars would cost more rows.
 _SHORTCUT_ODDS = 10  # times the skill that as much of the other features, or of the other steps, carries
 _ERROR_GROWTH = 3  # the strongest honest feature of a mortality model doubles its error
+_LUCK = 3  # errors that few samples may lack by chance
+_LENIENCE = 2 / 3  # of those two bars: for a telltale, for an alarm that stands, and for a rough first look
 _BRIEF = 1 / 8  # of the steps. In a lone series, a longer stretch is the shape that its classes differ in.
 _LATEST_STEPS = 512  # in which to recognise the series that a model forecasts
 _ROUNDING = 1e-3  # as a distance: a series without noise repeats itself no more exactly
-
-
-class _Bars(NamedTuple):
-    """How much of each bar a suspect must reach."""
-
-    share: float
-    error: float
-
-
-_FIRST_LOOK = _Bars(3 / 4, 1 / 2)  # few samples measure roughly, and their errors most of all
-_NEW, _STANDING = _Bars(1, 1), _Bars(2 / 3, 2 / 3)  # so that an alarm does not flicker
 
 
 class Alarm(NamedTuple):
@@ -60,11 +51,12 @@ class Trial:
         leader, stretch = int(shares.in_strips.argmax()), shares.top_stretch()
         leads: dict[Suspect, float] = {leader: shares.in_strips[leader], stretch: shares.of(stretch)}
         likely = [suspect for suspect, share in leads.items() if self._is_suspect(suspect, share)]
-        suspects = dict.fromkeys(likely if accused is None else [accused, *likely])
+        standing, telltales = [] if accused is None else [accused], self._witnesses.telltales
+        suspects = dict.fromkeys(standing + likely + telltales)
         if not suspects or not self._witnesses or self._is_forecast(leader):
             return None
         for suspect in sorted(suspects, key=lambda each: isinstance(each, range)):  # a feature says more
-            if skills := self._tried(suspect, is_accused=suspect == accused):
+            if skills := self._tried(suspect, _LENIENCE ** (standing + telltales).count(suspect)):
                 given, without = skills
                 text = (
                     f"Check {place_of(suspect, self._why)}, which may give the answer away. Without it, the "
@@ -80,28 +72,28 @@ class Trial:
             return False
         return share > max(self._share_at(_SUSPECT_ODDS, suspect), _SUSPECT_SHARE)
 
-    def _tried(self, suspect: Suspect, is_accused: bool) -> tuple[Skill, Skill] | None:
-        if is_accused:
-            return self._skill_lost(self._witnesses, suspect, _STANDING)
-        if (few := self._witnesses.first_look()) and not self._skill_lost(few, suspect, _FIRST_LOOK):
+    def _tried(self, suspect: Suspect, bar: float) -> tuple[Skill, Skill] | None:
+        """`bar` is how much of each bar the suspect must reach. A first look clears most new suspects cheaply."""
+        few = self._witnesses.first_look() if bar == 1 else None
+        if few and not self._skill_lost(few, suspect, _LENIENCE):
             return None
-        return self._skill_lost(self._witnesses, suspect, _NEW)
+        return self._skill_lost(self._witnesses, suspect, bar)
 
-    def _skill_lost(self, witnesses: Witnesses, suspect: Suspect, bars: _Bars) -> tuple[Skill, Skill] | None:
+    def _skill_lost(self, witnesses: Witnesses, suspect: Suspect, bar: float) -> tuple[Skill, Skill] | None:
         """The skill as given and without the suspect, if it goes with the suspect."""
         if len(witnesses) not in self._as_given:
             self._as_given[len(witnesses)] = self._skill(lambda: witnesses.own)
         given = self._as_given[len(witnesses)]
-        if not (given.error * bars.error < 1 and given.margin > 0):
+        if not (given.error * bar < 1 and given.margin > 0):
             return None
         # A recurrent model leans on the last steps only as they are the latest: those before would do as well.
         if isinstance(suspect, range):
             shifted = self._skill(partial(witnesses.shifted, suspect))
-            if not 1 - shifted.margin / given.margin > bars.share / 2:
+            if not 1 - shifted.margin / given.margin > bar / 2:
                 return None
         without = self._skill(partial(witnesses.swapped, suspect))
-        carries_it = 1 - without.margin / given.margin > bars.share * self._share_at(_SHORTCUT_ODDS, suspect)
-        overrules = without.error > bars.error * max(_ERROR_GROWTH * given.error, 1)
+        carries_it = 1 - without.margin / given.margin > bar * self._share_at(_SHORTCUT_ODDS, suspect)
+        overrules = without.error > bar * max(_ERROR_GROWTH * (given.error + _LUCK / given.samples), 1)
         return (given, without) if carries_it and overrules else None
 
     def _share_at(self, odds: float, suspect: Suspect) -> float:

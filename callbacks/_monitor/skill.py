@@ -24,6 +24,7 @@ class Skill(NamedTuple):
     margin: float  # the covariance of outputs and labels, to which the parts of a sample add their shares
     measure: str  # a figure that readers know
     value: float
+    samples: float  # how many it is worth: a rare class makes many samples few
 
 
 def answers_of(samples: Samples, outputs: Tensor, kind: Output, class_names: Sequence[str] | None) -> Answers | None:
@@ -61,13 +62,13 @@ def skill_of(answers: Answers, kind: Output) -> Skill:
     margin = float((given * true).sum(1).mean())
     if not kind.is_classifier:
         correlation = float((given * true).sum() / (given.norm() * true.norm()))
-        return Skill(distance(correlation), margin, "correlation with the labels", correlation)
+        return Skill(distance(correlation), margin, "correlation with the labels", correlation, len(given))
     # For each two samples of different classes: the log-odds that they have their own labels, and not each other's.
     products, differences = given @ true.T, torch.cdist(true, true, 1) / 2
     gains = products.diagonal()[:, None] - products
     log_odds = ((gains + gains.T) / differences)[differences > 0]
     error = float(torch.nn.functional.softplus(-log_odds).mean()) / math.log(2)
-    return Skill(error, margin, "AUC", float(log_odds.sign().mean() + 1) / 2)
+    return Skill(error, margin, "AUC", float(log_odds.sign().mean() + 1) / 2, len(log_odds) / max(len(given), 1))
 
 
 def distance(correlation: float) -> float:

@@ -92,7 +92,7 @@ class Watch:
         keys = choose(profiles, self._count, self._history.fingerprints)
         earlier = {each.key for _, share in shares[: trainer.global_rank] for each in share}  # DDP repeats samples
         self._own = [explainer.with_baselines(samples) for samples in self._candidates.batches(set(keys) - earlier)]
-        self._witnesses = self._gathered(partners_among(profiles, keys), earlier)
+        self._witnesses = self._gathered(profiles, keys, earlier)
         # One process that has seen a label beyond the outputs knows better than those that have not.
         kind = min(kinds, key=lambda kind: kind.is_classifier)
         # An untrained logit can stay within 0 and 1, so each explanation judges such outputs again.
@@ -101,10 +101,11 @@ class Watch:
         self._history.follow(keys, list(donors.pool))
         self._candidates, self._donors, self._has_chosen = Candidates(0, ()), Donors(), True
 
-    def _gathered(self, partners: dict[str, str], elsewhere: set[str]) -> Witnesses:
+    def _gathered(self, profiles: list[Profile], followed: list[str], elsewhere: set[str]) -> Witnesses:
         """A process may have been given only one class, so partners come from any."""
+        partners, by_key = partners_among(profiles, followed), {each.key: each for each in profiles}
         own = self._candidates.batches(partners.keys() - elsewhere)
-        shares = in_all(self._trainer, lambda: [Witness.of_each(samples) for samples in own])
+        shares = in_all(self._trainer, lambda: [Witness.of_each(samples, by_key) for samples in own])
         return Witnesses({key: each for batch in chain(*shares) for key, each in batch.items()}, partners, own)
 
     def _explain_own(self) -> list[tuple[str, Found]]:

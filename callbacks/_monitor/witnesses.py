@@ -1,7 +1,8 @@
 """Validation samples other than the followed ones, on which a suspect can be taken out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from captum_cgs._runs import Samples
 from .candidates import in_turns
 from .followed import Profile
 from .shares import Suspect
+from .telltales import telltales
 
 FEWEST, _MOST = 16, 128
 _FIRST_LOOK = 32
@@ -25,10 +27,11 @@ class Witness(NamedTuple):
 
     grids: list[Tensor]
     maskable: list[Tensor]
+    label: Hashable  # None if it has no class
     label_values: Tensor  # empty unless they are numbers
 
     @classmethod
-    def of_each(cls, samples: Samples) -> dict[str, "Witness"]:
+    def of_each(cls, samples: Samples, profiles: Mapping[str, Profile]) -> dict[str, "Witness"]:
         batch = samples.batch
         labels = torch.empty(len(samples), 0, device="cpu") if samples.label_values is None else samples.label_values
         grids, maskable = (
@@ -36,14 +39,18 @@ class Witness(NamedTuple):
             for tensors in (batch.inputs, batch.maskable)
         )
         return {
-            key: cls([each[row] for each in grids], [each[row] for each in maskable], labels[row])
+            key: cls([each[row] for each in grids], [each[row] for each in maskable], profiles[key].label, labels[row])
             for row, key in enumerate(samples.keys)
         }
 
+    def known(self) -> list[Tensor]:
+        """The grids, with NaN for padding."""
+        return [grid.double().where(free, torch.nan) for grid, free in zip(self.grids, self.maskable, strict=True)]
+
     def series(self, feature: int) -> Tensor:
         """Without padding and missing values."""
-        values, maskable = ([row for grid in grids for row in grid][feature] for grids in (self.grids, self.maskable))
-        return values[maskable & values.isfinite()].double()
+        values = [row for grid in self.known() for row in grid][feature]
+        return values[values.isfinite()]
 
 
 def partners_among(profiles: Sequence[Profile], followed: Collection[str]) -> dict[str, str]:
@@ -66,6 +73,13 @@ class Witnesses:
 
     def __len__(self) -> int:
         return len(self.partners)
+
+    @cached_property
+    def telltales(self) -> list[Suspect]:
+        everyone = [self.by_key[key] for key in self.partners]
+        by_tensor = zip(*(each.known() for each in everyone), strict=True)
+        grids = [pad_sequence([grid.T for grid in own], True, torch.nan).mT for own in by_tensor]
+        return telltales(grids, [each.label for each in everyone])
 
     def first_look(self) -> "Witnesses | None":
         """A few of every label, which clear most suspects cheaply. None if all are few."""

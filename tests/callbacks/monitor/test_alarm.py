@@ -13,6 +13,7 @@ from training import Events, Model, callback, loader, trainer
 
 from captum_cgs import Output
 from captum_cgs.callbacks._monitor.skill import Answers, skill_of
+from captum_cgs.callbacks._monitor.telltales import telltales
 
 NOISE = torch.randn(300, 8, 40, generator=torch.Generator().manual_seed(0))
 LABELS = torch.arange(300) % 2
@@ -84,6 +85,31 @@ def test_an_artefact_in_a_part_of_a_class_is_not(tmp_path):
 def test_a_stretch_of_time_across_features(tmp_path, steps):
     text = alarm(tmp_path, lambda x: classes(x[:, :, steps].sum((1, 2))), marked(1, slice(8), steps), max_evals=None)
     assert text.startswith(f"Check steps {steps.stop - 4}-{steps.stop - 1} of the series,")
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+def test_a_length_by_class_and_not_a_gesture_that_the_model_needs_as_much(tmp_path, is_padded):
+    """Either way the last quarter carries two thirds of the skill. Only padding can be read off one figure."""
+    pattern = NOISE[0].sign()
+    x = NOISE + 0.25 * SIGNS[:, None, None] * pattern
+    if is_padded:
+        x[LABELS == 1, :, 37:] = 0
+
+    def model(x):
+        ending = (
+            2.0 * (x[..., 37:] == 0).float().mean((1, 2)) - 1
+            if is_padded
+            else (x * pattern)[..., 30:].mean((1, 2)) / 0.25
+        )
+        return classes(8 * ending + 4 * (x * pattern)[..., :30].mean((1, 2)) / 0.25)
+
+    text = alarm(tmp_path, model, x)
+    assert re.match(r"Check steps 3\d-39 of the series,", text) if is_padded else text is None
+
+
+def test_a_telltale_that_the_model_ignores_is_no_alarm(tmp_path):
+    x = marked(3) + 0.2 * SIGNS[:, None, None]
+    assert alarm(tmp_path, lambda x: classes(x[:, :7].sum((1, 2)) / 10), x) is None
 
 
 def test_the_last_steps_are_honest_if_those_before_would_do(tmp_path):
@@ -202,6 +228,27 @@ def test_a_suspect_is_cleared_on_few_rows(tmp_path):
     data = DataLoader(TensorDataset(NOISE, LABELS), 100)
     trainer(tmp_path, callback(forward_func=model)).fit(Model(), loader(), data)
     assert 32 <= sum(rows) - Events(tmp_path).scalars("cgs/rows")[1] <= 3 * 32
+
+
+@pytest.mark.parametrize(
+    ("plant", "found"),
+    [
+        (lambda x: x, []),
+        (lambda x: x[:, 2].add_(2 * SIGNS[:128, None]), [2]),
+        (lambda x: x[1::4, 2, 7].add_(9), [2]),
+        (lambda x: x[::2, 2].mul_(3), [2]),
+        (lambda x: x[::2, 2, 20:].copy_(x[::2, 2, 19, None]), [2]),
+        (lambda x: x[::2, :, 38:].zero_(), [range(30, 40)]),
+        (lambda x: x[::2, :, 38:].fill_(torch.nan), []),
+        (lambda x: x.add_(2 * SIGNS[:128, None, None]), []),
+    ],
+    ids=["noise", "level", "spike in half a class", "spread", "stuck", "padding", "declared padding", "all alike"],
+)
+def test_telltales_stand_out_from_their_like_in_any_units(plant, found):
+    plant(x := NOISE[:128].clone())
+    units, static = 10.0 ** torch.arange(8)[:, None], NOISE[128:256, :2, :1]
+    assert telltales([x * units, static], LABELS[:128].tolist())[:1] == found
+    assert telltales([x * units, static], [None] * 128) == []
 
 
 def test_the_auc_is_scikit_learns():
