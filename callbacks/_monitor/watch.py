@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +22,7 @@ from .witnesses import Witness, Witnesses, partners_among
 
 _TRIAL_ROWS = 4
 _SHORT_SEARCH = 80, 400  # rows for a small sample and a large one. With fewer, no rhythm or level is found.
-_LONGER = 2  # times those: for the first search, and where more rows can settle the ends of a few strips
-_FEW_STRIPS = 3
+_LONGER = 2  # times those: for the first search of an area, on which the later ones build
 _FEW_DRAWS = 3  # each number that a search measures takes a row for each draw
 
 
@@ -49,7 +47,6 @@ class Watch:
         self._own: list[Samples] = []
         self._witnesses = Witnesses({}, {}, [])
         self.has_seen_all = self._has_chosen = False
-        self._has_few_strips = True  # in the last answers
 
     def try_settings(self, samples: Samples) -> None:
         """Raise now whatever a wrong setting would raise later."""
@@ -77,7 +74,6 @@ class Watch:
             self._choose()
         by_key = {key: each for share in in_all(self._trainer, self._explain_own) for key, each in share}
         found = [by_key[key] for key in self._history.fingerprints]
-        self._has_few_strips = fmean(len(each.explanation.strips) for each in found) <= _FEW_STRIPS
         shares = Shares([each.explanation for each in found])
         trial = Trial(self._trainer, self._explainer, self._witnesses, found[0].explanation)
         return Findings(found, shares, trial.alarm(shares, self._history.accused), bool(self._witnesses))
@@ -117,8 +113,8 @@ class Watch:
             cells = samples.batch.layout.cells
             memories = [self._history.warm_start(key, cells) for key in samples.keys]
             if self._is_thrifty:
-                is_longer = any(memory is None for memory in memories) if has_area else self._has_few_strips
-                rows = np.clip(2 * cells**0.5, *_SHORT_SEARCH) * (_LONGER if is_longer else 1)
+                is_first = has_area and any(memory is None for memory in memories)
+                rows = np.clip(2 * cells**0.5, *_SHORT_SEARCH) * (_LONGER if is_first else 1)
                 explainer = explainer.with_settings(max_evals=int(rows))
             found += zip(samples.keys, explainer.explain(samples, memories), strict=True)
         return found
