@@ -14,6 +14,7 @@ from .shares import Suspect
 
 _ODDS = 3  # times the upper quartile of its like
 _GAP = 0.1  # of a class's range. The tail of an honest feature reaches past that range, but not far.
+_STRAYS = 0.02  # of a class, left out at each end of its range: one outlier or wrong label should hide nothing
 _STRETCHES = 4
 
 
@@ -46,12 +47,12 @@ def _figures(series: Tensor) -> Tensor:
 
 
 def _standing_out(suspects: Sequence[Suspect], figures: Tensor, classes: list[Tensor]) -> list[Suspect]:
-    """`figures` is (samples, suspects, figures). One rules a class out if it lies well beyond all of that class's."""
+    """`figures` is (samples, suspects, figures). One rules a class out if it lies well beyond that class's range."""
     ruled_out = []
     for is_member in classes:
         own, others = figures[is_member], figures[~is_member]
-        low, high = own.nan_to_num(torch.inf).amin(0), own.nan_to_num(-torch.inf).amax(0)
-        is_beyond = torch.maximum(low - others, others - high) > _GAP * (high - low).abs()
+        low, high = (sign * (sign * own).nanquantile(_STRAYS, 0, interpolation="lower") for sign in (1, -1))
+        is_beyond = torch.maximum(low - others, others - high) > _GAP * (high - low)
         ruled_out.append(is_beyond.double().mean(0))
     shares = torch.stack(ruled_out).mean(0).amax(1)
     chance = len(classes) / len(figures)  # that a sample is the highest of its class

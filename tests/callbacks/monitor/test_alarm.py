@@ -236,13 +236,14 @@ def test_a_suspect_is_cleared_on_few_rows(tmp_path):
         (lambda x: x, []),
         (lambda x: x[:, 2].add_(2 * SIGNS[:128, None]), [2]),
         (lambda x: x[1::4, 2, 7].add_(9), [2]),
+        (lambda x: (x[1::4, 2, 7].add_(9), x[0, 2, 7].add_(9)), [2]),
         (lambda x: x[::2, 2].mul_(3), [2]),
         (lambda x: x[::2, 2, 20:].copy_(x[::2, 2, 19, None]), [2]),
         (lambda x: x[::2, :, 38:].zero_(), [range(30, 40)]),
         (lambda x: x[::2, :, 38:].fill_(torch.nan), []),
         (lambda x: x.add_(2 * SIGNS[:128, None, None]), []),
     ],
-    ids=["noise", "level", "spike in half a class", "spread", "stuck", "padding", "declared padding", "all alike"],
+    ids=["noise", "level", "spike", "one stray spike", "spread", "stuck", "padding", "declared padding", "all alike"],
 )
 def test_telltales_stand_out_from_their_like_in_any_units(plant, found):
     plant(x := NOISE[:128].clone())
