@@ -79,7 +79,8 @@ def _read(
         samples.append(parts | {"row": row, "number": summary.samples[row], "label": summary.labels[row]})
         for doubt in why.doubts:
             doubts[re.sub(r"-?\d", "", doubt)].append((row, doubt))  # those of a kind differ in their figures
-    return samples, sorted(doubts.values(), key=len, reverse=True)
+    by_number = (sorted(alike, key=lambda each: summary.samples[each[0]]) for alike in doubts.values())
+    return samples, sorted(by_number, key=len, reverse=True)
 
 
 def _group(summary: Summary, rows: Rows) -> dict[str, Any]:
@@ -100,7 +101,7 @@ def _class(summary: Summary, label: str, is_right: Rows) -> dict[str, Any]:
 def _mistakes(summary: Summary, is_wrong: Rows) -> list[dict[str, Any]]:
     """The wrong predictions by label and by what they were taken for, the commonest first."""
     by_kind = defaultdict(list)
-    for row in np.flatnonzero(is_wrong).tolist():
+    for row in sorted(np.flatnonzero(is_wrong).tolist(), key=summary.samples.__getitem__):
         by_kind[summary.labels[row], summary.predicted[row]].append(row)
     # The strips for or against a third class do not tell why one was taken for the other.
     tells_why = (summary.explained == summary.predicted) | (summary.explained == summary.labels)

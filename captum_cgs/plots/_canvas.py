@@ -102,10 +102,12 @@ def _lines(paragraphs: Sequence[str], columns: int = _TITLE_LETTERS) -> list[str
 
 
 def legend_below(ax: Axes, keys: list[Artist]) -> None:
+    """Centred, as in a narrow picture it is wider than the axes."""
     if keys:
         below = ax.transAxes + ScaledTranslation(0, -0.47, ax.figure.dpi_scale_trans)  # inches, past the axis's name
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": below}
-        ax.legend(handles=keys, ncols=3, fontsize=8, frameon=False, borderaxespad=0, borderpad=0, **place)
+        place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        spacing: dict[str, Any] = {"borderaxespad": 0, "borderpad": 0, "columnspacing": 1, "handletextpad": 0.4}
+        ax.legend(handles=keys, ncols=3, fontsize=8, frameon=False, **place, **spacing)
 
 
 def name_axes(ax: Axes, x: str, y: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from captum_cgs._results.summary import FeatureRank, Summary
 from captum_cgs.plots._canvas import (
@@ -56,7 +56,9 @@ def frequency_picture(
         ax.tick_params(labelleft=number % columns == 0)
         name_axes(ax, "step" if number + columns >= len(panels) else "")
         set_title(ax, title)
-    bar = figure.colorbar(image, ax=grid, format=PercentFormatter(1), aspect=20 * rows, pad=0.02)
+    bar = figure.colorbar(
+        image, ax=grid, format=FuncFormatter(lambda share, _: f"{100 * share:g}%"), aspect=20 * rows, pad=0.02
+    )
     bar.set_label("share of the samples", fontsize=9)
     for ax in grid.flat[len(panels) :]:
         ax.set_visible(False)

@@ -13,8 +13,10 @@ from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 from captum_cgs import plots
+from captum_cgs._results.html import NARROW
 from captum_cgs.plots._choices import AGAINST, SALIENT
 from captum_cgs.plots._lettering import font_for, short_labels
+from captum_cgs.plots._strips import strips_picture
 
 
 def names(ax):
@@ -137,6 +139,15 @@ def test_a_short_strip_in_a_long_series_gets_a_pointer_and_a_close_up():
     assert len(series(whole)[0].get_xdata()) < 5000
     assert series(whole)[0].get_ydata().min() == pytest.approx(-0.4)  # the spike is still the top of its lane
     assert close_up.get_xlim() == pytest.approx((30_975, 31_025), abs=1)
+
+
+@pytest.mark.parametrize("names", [("x", "y", "z"), ("a gyroscope on the left wrist, about z", "accelerometer y", "z")])
+def test_nothing_is_cut_off_at_the_width_of_a_phone(names):
+    figure = strips_picture(handmade.runner(feature_names=names), [], None, None)
+    figure.set_figwidth(NARROW)
+    figure.draw_without_rendering()
+    assert len(figure.axes[0].get_legend().get_texts()) == 4
+    assert 0 <= figure.get_tightbbox().x0 < figure.get_tightbbox().x1 <= NARROW
 
 
 def test_long_names_are_told_apart():

@@ -50,7 +50,7 @@ def test_the_report_of_many_samples_is_small_stands_alone_and_lists_them_all(tmp
     page = written(Summary(found, [int(sample >= 2) for sample in range(10_000)]), tmp_path, title=AWKWARD)
     assert f"relies most on {AWKWARD} , which holds 67% of the evidence" in page.text
     assert "right on 9,998 of 10,000. Its commonest mistake is to take “survived” for “died”" in page.text
-    assert "1,000 samples, such as 0: The strips carry 6% of the way. Raise max_evals." in page.text
+    assert "1,000 samples, such as sample 0: The strips carry 6% of the way. Raise max_evals." in page.text
     assert "worth a look. Sample 1234 Sample 1234" in page.text
     assert len(set(re.findall(r"Sample (\d+) labelled \w+ (?:taken for died )?died \(73%\)", page.text))) == 10_000
     assert "script" not in page.tags
@@ -75,6 +75,20 @@ def test_it_names_what_misled_the_model_whichever_class_was_explained(targets, t
     card = re.search(r"class 0 right on 1 of 2 samples (.*?) class 1 right", text)[1]
     assert "honest 100%" in card
     assert ("explained for class 1" in card) == (targets[0] == 1)
+
+
+def test_the_wrong_ones_are_listed_by_what_they_were_taken_for_and_in_order(tmp_path):
+    shares = {16: 2.0, 9: -2.0, 30: 2.0, 4: 2.0, 7: -2.0}
+    found = [replace(explained_for(int(share > 0), share, 0.0), sample=sample) for sample, share in shares.items()]
+    text = written(Summary(found, [0, 1, 0, 0, 0]), tmp_path).text
+    assert re.search(r"class 0, taken for class 1 3 samples .*? Samples 4 16 30 class 1, taken for class 0 1 s", text)
+
+
+def test_its_terms_are_explained_on_the_page(tmp_path):
+    why = handmade.patient(doubts=("The strips carry 6% of the way. Raise max_evals.",))
+    _, words = written(Summary([why]), tmp_path).text.lower().rsplit("the words used here", 1)
+    for term in ("strip", "step", "cell", "baseline", "way", "adds", "total", "evidence", "doubt", "log-odds"):
+        assert term in words
 
 
 def test_it_says_what_an_earlier_model_did_not_rely_on(tmp_path):
