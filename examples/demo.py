@@ -30,11 +30,14 @@ if options.hertz is not None and not 0 < options.hertz <= 1e9:
 data = ts_files.from_options(parser, options)
 names = {"feature_names": data.feature_names, "class_names": data.class_names}
 hertz = options.hertz or (10 if data.feature_names == ts_files.WATCH_SIGNALS else None)
+steps = data.test.tensors[0].shape[-1]
+times = (np.arange(steps) * 1e9 / hertz).astype("timedelta64[ns]") if hertz else None
 
 L.seed_everything(0, verbose=False)
 order = torch.randperm(len(data.test)).tolist()  # files are often sorted by class
 model = Learner(small_network(len(data.feature_names), data.outputs))
-callback = CGSMaskCallback(time_dim=-1, batch_to_inputs=ts_files.batch_to_inputs, **names)
+# The default's short searches give only a rough outline, and so small a model can afford full ones.
+callback = CGSMaskCallback(time_dim=-1, max_evals=2000, batch_to_inputs=ts_files.batch_to_inputs, times=times, **names)
 trainer = quiet_trainer(max_epochs=options.epochs, callbacks=[callback], logger=TensorBoardLogger(options.out, "logs"))
 trainer.fit(model, DataLoader(data.train, 16, shuffle=True), DataLoader(Subset(data.test, order), 64))
 measure = "val_accuracy" if data.class_names else "val_loss"
@@ -42,7 +45,6 @@ print(f"Trained on {len(data.train)} samples; {measure} is {trainer.callback_met
 
 chosen = order[: options.samples]
 inputs, labels, known = data.test[chosen]
-times = (np.arange(inputs.shape[-1]) * 1e9 / hertz).astype("timedelta64[ns]") if hertz else None
 cgs = CGSMaskAttribution(model, time_dim=-1)
 explanations = cgs.explain(inputs, maskable=known, times=times, show_progress=True, **names)
 explanations = [replace(why, sample=index) for why, index in zip(explanations, chosen, strict=True)]

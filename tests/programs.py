@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
-    "demo": r"\nRunning \([^\n]*level of acc[^\n]*rhythm of 1\.\d Hz in [^\n]*gyro.*report.html.*tensorboard --logdir",
+    "demo": r"\nRunning \([^\n]*level of acc[^\n]*rhythm of 1\.\d Hz in [^\n]*gyro.*report.html.*tensorboard .*=20\n",
     "patient_risk": r"dies \(9\d%\), mainly because of high Lactate.*low Pressure.* [89]\.\d+ mmol/L.*Age .* 88 years",
     "high_forecast": r"forecast of load .*high temperature from 2025-07-14 12:00 to 18:00.* 3\d\.?\d? °C",
     "sensor_anomaly": r"high bearing from 2025-05-06 09:3[456] to 09:4[1-4].* 6\d\.?\d? °C",

@@ -86,7 +86,7 @@ class History:
 
     def seated(self, picture: str, ranked: list[int], leading: int) -> list[int]:
         """The picture's rows, as many as `ranked`. A feature keeps its row until one of the `leading` needs it."""
-        rows = self.rows.setdefault(picture, ranked)
+        rows = self.rows.setdefault(picture, sorted(ranked))  # as in the mask: an untrained model's order means little
         for feature in ranked[:leading]:
             if feature not in rows:
                 rows[max(row for row, each in enumerate(rows) if each not in ranked)] = feature

@@ -83,7 +83,8 @@ class Report:
 
     def _overview(self) -> Image:
         doubted = [str(number) for number, why in enumerate(self.explanations) if why.doubts]
-        note = f"Samples with doubts: {listed(doubted, _SENTENCES)}. See {self._prefix}/series." if doubted else ""
+        samples = f"{'sample' if len(doubted) == 1 else 'samples'} {listed(doubted, _SENTENCES)}" if doubted else ""
+        note = samples and f"Doubts about {samples}. See {self._prefix}/series."
         return _raster.overview_picture(self._verdict, bool(self.alarm), self._relies_on(), self._reliances, note)
 
     def _samples(self) -> Image:

@@ -45,22 +45,23 @@ class Page:
         return block
 
     def paragraph(self, text: str, most_lines: int = HEIGHT, *, fill: int = 0, indent: int = 0) -> Pixels:
-        """Cut short at `most_lines`, or at the end of the page."""
+        """Cut short at `most_lines`, or at the end of the page: after a whole sentence, if one fits."""
         most_lines = min(most_lines, (HEIGHT - self._top - _SPACE) // LINE)
-        lines, right = [list[tuple[str, int]]()], _MARGIN + indent
+        words, line, left = list[tuple[str, int, int]](), 0, _MARGIN + indent
         for word in chain(*map(_pieces, text.split())):  # words recur, so few are rendered anew
-            if right + width_of(word) > WIDTH - 3 * _MARGIN and lines[-1]:
-                if len(lines) >= most_lines:
-                    lines[-1].append(("…", right - _SPACE))
+            if left + width_of(word) > WIDTH - 3 * _MARGIN and words:
+                if line + 1 >= most_lines:
+                    ends = [count for count, each in enumerate(words, 1) if each[0].endswith(".")]
+                    words = words[: ends[-1]] if ends else words
+                    last, left, line = words[-1]
+                    words.append(("…", left + width_of(last) + _SPACE * bool(ends), line))
                     break
-                lines.append([])
-                right = _MARGIN + indent
-            lines[-1].append((word, right))
-            right += width_of(word) + _SPACE
-        block = self.block(len(lines) * LINE + _SPACE, fill)
-        for number, line in enumerate(lines):
-            for word, left in line:
-                write(block, word, left, _SPACE // 2 + number * LINE)
+                line, left = line + 1, _MARGIN + indent
+            words.append((word, left, line))
+            left += width_of(word) + _SPACE
+        block = self.block((line + 1) * LINE + _SPACE, fill)
+        for word, left, line in words:
+            write(block, word, left, _SPACE // 2 + line * LINE)
         return block
 
     def key(self, entries: Sequence[tuple[int, str]]) -> None:
@@ -102,9 +103,10 @@ class Lanes:
             self._block[:, self._left - _POINTER : self._left] = np.asarray(pointers)
 
     def rule(self, ink: int = RULE_INK) -> None:
-        """Between the lanes, unless they are too thin for that."""
+        """Between the lanes, unless they are too thin for that. At half the size, a rule of one pixel may vanish."""
         if self._height >= _SPACE:
-            self.area[np.arange(0, len(self.area) - 1, self._height).round().astype(int)] = self.area[-1] = ink
+            tops = np.arange(0, len(self.area) - 2, self._height).round().astype(int)
+            self.area[tops] = self.area[tops + 1] = self.area[-2:] = ink
 
     def shade(self, lane: int, start: float, stop: float, fill: Any) -> None:
         left = min(round(self._pixels(start)), self.width - 2)

@@ -11,7 +11,7 @@ from training import mask_in
 
 from captum_cgs import CGSMaskAttribution, Strip
 from captum_cgs.plots import _raster
-from captum_cgs.plots._page import WIDTH
+from captum_cgs.plots._page import WIDTH, Page
 
 
 def explained(inputs, time_dim=-1):
@@ -99,6 +99,14 @@ def test_shares_darken_over_the_run_and_an_alarm_stands_out():
     quiet, loud = map(warmth, pictures)
     assert np.argwhere(quiet > 200)[:, 1].min() > WIDTH / 2
     assert quiet[360, 0] == 0 < loud[360, 0]
+
+
+def test_a_text_that_is_too_long_ends_after_a_whole_sentence():
+    first, second = "Running, because of a rhythm.", "Without this and three weaker reasons, it is next to nothing."
+    cut, whole = Page(), Page()
+    cut.paragraph(f"{first} {second}", 1)
+    whole.paragraph(f"{first} …")
+    assert np.array_equal(cut.finished(), whole.finished())
 
 
 def test_a_bar_is_as_long_as_its_share():

@@ -15,7 +15,7 @@ from captum_cgs import Summary
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 OFFLINE = "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"
-PHONE, LAPTOP = 360, 1280
+PHONE, LAPTOP, A4_WIDTH, A4_HEIGHT = 360, 1280, 718, 1047  # pixels; the paper has margins of 1 cm
 SIDES = "strips", "against"
 
 # The report runs no script, and a window cannot be as narrow as a phone, so a page around it measures it in frames.
@@ -33,6 +33,8 @@ function measure(frame) {
         cut: all("body *").filter(isCut).map(each => each.outerHTML.slice(0, 80)),
         narrowestCell: Math.min(...all("td.what, td.feature, .ranking td:first-child").map(each => each.offsetWidth)),
         narrowestBar: Math.min(...all(".bar").map(each => each.offsetWidth)),
+        tallestCard: Math.max(...all("article").map(each => each.getBoundingClientRect().height)),
+        printsBars: getComputedStyle(page.querySelector(".bar div")).printColorAdjust == "exact",
         leastZoom: Math.min(...all("img").map(each => each.naturalWidth && each.width / each.naturalWidth)),
     };
 }
@@ -41,13 +43,14 @@ onload = () => document.body.textContent = JSON.stringify([...document.querySele
 
 
 @pytest.mark.skipif(BROWSER is None, reason="needs Chromium or Chrome")
-def test_nothing_is_cut_off_on_a_phone_or_a_laptop(tmp_path):
+def test_nothing_is_cut_off_on_a_phone_a_laptop_or_paper(tmp_path):
     names = ["plant_north/line_3/compressor_A/bearing_temperature_at_the_drive_end", "Age", "Lactate"]
     why = handmade.patient(names=names, repeats=3, doubts=("The strips carry 6% of the way. Raise max_evals.",))
     why = replace(why, **{side: tuple(replace(s, recurrence=1.0) for s in getattr(why, side)) for side in SIDES})
     Summary([why] * 3, [1, 1, 0]).to_html(tmp_path / "report.html", before=Summary([handmade.patient()]))
     report = html.escape((tmp_path / "report.html").read_text(encoding="utf-8"))
-    frames = "".join(f'<iframe width="{width}" srcdoc="{report}"></iframe>' for width in (PHONE, LAPTOP))
+    pages = {PHONE: report, LAPTOP: report, A4_WIDTH: report.replace("@media print", "@media screen")}
+    frames = "".join(f'<iframe width="{width}" srcdoc="{page}"></iframe>' for width, page in pages.items())
     (tmp_path / "frames.html").write_text(f'<meta charset="utf-8">{MEASURE}<body>{frames}', encoding="utf-8")
 
     flags = ["--headless", "--disable-gpu", "--no-first-run", f"--user-data-dir={tmp_path / 'profile'}", *OFFLINE]
@@ -56,8 +59,10 @@ def test_nothing_is_cut_off_on_a_phone_or_a_laptop(tmp_path):
     command = [BROWSER, *flags, "--dump-dom", (tmp_path / "frames.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, check=True, encoding="utf-8", timeout=120).stdout
 
-    phone, laptop = json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown, re.DOTALL)[1]))
-    for measured in (phone, laptop):
+    phone, laptop, paper = json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown, re.DOTALL)[1]))
+    assert paper["printsBars"]
+    assert paper["tallestCard"] < A4_HEIGHT  # or its picture would part from its heading
+    for measured in (phone, laptop, paper):
         assert measured["cut"] == []
         assert measured["narrowestCell"] >= 80
         assert measured["narrowestBar"] >= 40

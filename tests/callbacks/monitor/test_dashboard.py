@@ -1,5 +1,6 @@
 """What a reader finds in the logs, and where."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from captum_cgs.callbacks._monitor.history import History
 from captum_cgs.callbacks._monitor.report import Report
 from captum_cgs.callbacks._monitor.shares import Shares
 from captum_cgs.callbacks._monitor.watch import Findings
+from captum_cgs.plots import _page
 
 
 def logged(folder, *epochs):
@@ -61,12 +63,19 @@ def test_rows_stay_put_as_the_leaders_change(tmp_path):
         return [explanation(torch.zeros(30, 10), strips)]
 
     events, history = logged(tmp_path, led_by(4, 2, 9), led_by(9, 2, 4), led_by(2, 25, 9))
-    assert history.rows["series/0"] == [4, 2, 9, 0, 1, 3, 5, 25]
-    assert history.rows["feature_shares"][:3] == [4, 2, 9]
+    assert history.rows["series/0"] == [0, 1, 2, 3, 4, 5, 25, 9]
+    assert {2, 9, 25} <= set(history.rows["feature_shares"])
     for tag in ("cgs/series/0", "cgs/feature_shares"):
-        first, *later = (picture[30:200, :90] for picture in events.images(tag))  # the names of the upper rows
+        first, *later = (picture[30:180, :90] for picture in events.images(tag))  # the names of the upper rows
         assert first.min() < 100
         assert all(np.array_equal(first, names) for names in later)
+
+
+def test_the_steps_of_training_and_of_the_series_are_told_apart(tmp_path, monkeypatch):
+    words = []
+    monkeypatch.setattr(_page, "write", lambda _, text, *place: words.append(text))
+    logged(tmp_path, [explanation(torch.ones(2, 40), [(1, 10, 15, 3.0)])])
+    assert re.search(r"training step 0 feature 1 leads, .* at steps 10-14 of the series", " ".join(words))
 
 
 def test_the_short_searches_of_fit_name_a_rhythm(tmp_path):
