@@ -32,10 +32,11 @@ class FullSearches(L.Callback):
             watched,
             dict(zip(sample_keys(Batch.checked(validation, -1)), validation, strict=True)),
         )
-        self.with_callback, self.with_each_other = [], []
+        self.with_callback, self.with_each_other, self.last = [], [], watched.explanations
 
     def on_validation_end(self, trainer: L.Trainer, module: L.LightningModule) -> None:
-        if found := self.watched.explanations:
+        if (found := self.watched.explanations) is not self.last:
+            self.last = found
             donors = Background(torch.stack([self.by_key[key] for key in self.watched.state_dict()["donors"]]))
             inputs, masks = (torch.stack([getattr(why, name) for why in found]) for name in ("inputs", "mask"))
             searches = (CGSMaskAttribution(module, time_dim=-1, output=found[0].output, seed=seed) for seed in (1, 2))
@@ -47,14 +48,16 @@ class FullSearches(L.Callback):
 class CallbackSeconds(Profiler):
     """The CPU time in each class of callback."""
 
-    def __init__(self) -> None:
+    def __init__(self, logger: TensorBoardLogger) -> None:
         super().__init__()
-        self.spent = Counter()
+        self.logger, self.spent = logger, Counter()
 
     def start(self, action_name: str) -> None:
         self._add(action_name, -time.process_time())
 
     def stop(self, action_name: str) -> None:
+        if action_name.endswith("on_validation_epoch_end"):
+            self.logger.experiment.flush()  # another thread writes the pictures
         self._add(action_name, time.process_time())
 
     def _add(self, action: str, seconds: float) -> None:
@@ -72,6 +75,7 @@ class AfterFirstEpoch(L.Callback):
 if __name__ == "__main__":
     parser = option_parser(__doc__, ["JapaneseVowels:inception"])
     parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--every", type=int, help="the callback's every_n_epochs")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The masks of")  # a model early in training gives full searches their doubts
     header("Task", "CPU seconds an epoch", "Added", "In the first epoch", "In each later one", "Overlap / of two seeds")
@@ -79,13 +83,14 @@ if __name__ == "__main__":
         name, network, data = datasets.load(source)
         L.seed_everything(0, verbose=False)
         net, epochs = NETWORKS[network](len(data.feature_names), data.outputs), 2 if options.quick else options.epochs
-        callback = CGSMaskCallback(time_dim=-1, batch_to_inputs={"inputs": 0, "labels": 1})
-        full, first, clock = FullSearches(callback, data.test.tensors[0]), AfterFirstEpoch(), CallbackSeconds()
+        callback = CGSMaskCallback(
+            time_dim=-1, every_n_epochs=options.every, batch_to_inputs={"inputs": 0, "labels": 1}
+        )
+        full, first = FullSearches(callback, data.test.tensors[0]), AfterFirstEpoch()
         started = time.process_time()
         with tempfile.TemporaryDirectory() as logs:
-            datasets.fit(
-                net, data, epochs, callbacks=[callback, full, first], logger=TensorBoardLogger(logs), profiler=clock
-            )
+            clock = CallbackSeconds(logger := TensorBoardLogger(logs))
+            datasets.fit(net, data, epochs, callbacks=[callback, full, first], logger=logger, profiler=clock)
         epoch, added = (time.process_time() - started - clock.spent.total()) / epochs, clock.spent[CGSMaskCallback]
         costs = (f"{each / epoch:.1%}" for each in (added / epochs, first.spent, (added - first.spent) / (epochs - 1)))
         overlaps = shares(fmean(full.with_callback[1:]), fmean(full.with_each_other[1:]))
