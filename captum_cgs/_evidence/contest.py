@@ -43,6 +43,7 @@ class Contest:
         energies = self.sample.sums(self.sample.difference(self._values[:-1]) ** 2)
         energies = np.where(applies, energies, energies[0])
         self._sizes = energies / (np.where(energies[0] > 0, energies[0], energies.max(0)) + 1e-300)
+        self._energies = energies
         self._handicaps = np.array([edit.handicap for edit in self.edits])
 
         groups = in_groups(np.flatnonzero(applies[0]), applies.shape[1], self.oracle.rows_left)
@@ -70,8 +71,12 @@ class Contest:
     @property
     def _holds_zero(self) -> bool:
         """Whether zero lies among the values that the model reads, as in standardised data."""
-        read = self.sample.known[(self._relevance > 0).repeat(self.sample.layout.steps)]
-        return bool((read < 0).any() and (read > 0).any())
+        below, above = (self.sample.sums(side) > 0 for side in (self.sample.known < 0, self.sample.known > 0))
+        is_read = self._relevance > 0
+        varies = self._energies[0] > 0
+        if not (below & is_read).any() or not (above & is_read).any():
+            return False
+        return bool(self._relevance @ (varies & ~(below & above)) < 0.5)
 
     def _past_levels(self, choice: Indices, change: Floats, by_zero: Floats, merit: float) -> tuple[Indices, Floats]:
         """A sample's own edits hide its levels. Zero is favoured where only it undoes the prediction."""

@@ -15,9 +15,18 @@ class Features(NamedTuple):
     """Cells that `feature_mask` ties count in the feature of the first of them."""
 
     shares: Floats  # for each feature: the mean of what it adds alone and what is lost without it
+    strengths: Floats  # its share, unless its level counts for more
     read: Indices  # those that change the outputs at all, the strongest first
     is_additive: bool  # whether each adds as much alone as is lost without it
     is_resolved: bool  # whether each was measured by itself, and not in a group
+
+    def with_levels(self, lost: Floats) -> "Features":
+        """`lost` is what is lost without each one's level."""
+        if not lost.any():
+            return self
+        strengths = np.where(lost > 0, np.maximum(lost, self.shares), self.shares)
+        read = np.union1d(self.read, np.flatnonzero(lost))
+        return self._replace(strengths=strengths, read=read[np.argsort(-np.abs(strengths[read]), kind="stable")])
 
 
 def in_groups(features: Indices, count: int, rows_left: int) -> Masks:
@@ -37,7 +46,7 @@ def measure_features(sample: Sample, oracle: Oracle, baseline: Floats, change: F
     groups = in_groups(movable, count, oracle.rows_left)
     if len(groups) <= 1:
         shares[movable] = np.nan_to_num(-change @ oracle.weights) / max(len(movable), 1)
-        return Features(shares, movable, True, len(movable) <= 1)
+        return Features(shares, shares, movable, True, len(movable) <= 1)
     # Where rows are few, one for each feature tells more than two for each group.
     if is_one_sided := len(groups) < len(movable) <= min(tuning.GROUPS, oracle.rows_left * 2 // 3):
         groups, is_additive = movable[:, None] == np.arange(count), False
@@ -67,4 +76,6 @@ def measure_features(sample: Sample, oracle: Oracle, baseline: Floats, change: F
         changes[1] = np.nan_to_num(changes[1] - change)
         is_read[ignored] = not oracle.are_nothing(changes).all()
     read = np.flatnonzero(is_read)
-    return Features(shares, read[np.argsort(-np.abs(shares[read]), kind="stable")], is_additive, not len(unresolved))
+    return Features(
+        shares, shares, read[np.argsort(-np.abs(shares[read]), kind="stable")], is_additive, not len(unresolved)
+    )

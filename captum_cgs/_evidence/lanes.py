@@ -1,6 +1,7 @@
 """Lay what could be taken out in one row of positions, with a lane for each feature that is read and each reason."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Lanes:
         rank[features.read] = np.arange(len(features.read))
         free = np.flatnonzero(sample.maskable[units.first_cell] & (rank[space.feature] >= 0))
         free = free[np.argsort(rank[space.feature[free]], kind="stable")]
-        shares = np.abs(features.shares) / (np.abs(features.shares).max() or 1)
+        shares = np.abs(features.strengths) / (np.abs(features.strengths).max() or 1)
         remainder, left = sample.difference(baseline), np.ones((2, len(shares)))
         is_gap = sample.differs_from(baseline) & (remainder == 0)  # a value is missing on one side
         for reason in reasons:
@@ -74,6 +75,19 @@ class Lanes:
     def firsts(self) -> Indices:
         """Each lane's first position."""
         return np.flatnonzero(np.diff(self.lane, prepend=-1))
+
+    @cached_property
+    def step(self) -> Indices:
+        return self.sample.layout.step_of_cell[self.sample.units.first_cell[self.unit]]
+
+    @cached_property
+    def moved(self) -> Floats:
+        """Like `size`, but by how much each position really moves: a rhythm has zeros under its envelope."""
+        moved = self.size.copy()
+        for number, reason in enumerate(self.reasons):
+            own = self.reason == number
+            moved[own] = np.abs(reason.part[self.step[own]]) / np.sqrt(np.mean(reason.part**2))
+        return moved
 
     def by_unit(self, values: Floats) -> Floats:
         """Each unit's total over its lanes."""

@@ -49,10 +49,10 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
     held = np.array([max(run.share, 0) for run in runs]) / (smooth.clip(0) @ lengths or 1)
     is_spread = held[: tuning.MOST_STRIPS].sum() < tuning.HELD and held.sum() < tuning.ALL_HELD
     is_in_many = len(set(features)) > 2
-    if is_in_many and not lanes.sample.aspects and fit.noise > tuning.EXACT:
+    if is_in_many and not lanes.sample.aspects:
         # A mask of cells need not be short enough to read out, so it takes the surest cells wherever they lie.
         prices = tuning.MOST_PRICE * means + tuning.BENEFIT * fit.errors / lengths
-        runs = [run for run in runs_at(prices, means * edges / 2) if abs(run.share) > faint / 3]
+        runs = [run for run in runs_at(prices, means * edges * tuning.CELL_EDGE) if abs(run.share) > faint / 3]
         return Outline(runs, prices, len(runs), False)
     if is_in_many and lanes.sample.aspects and is_spread:
         prices = np.minimum(prices, tuning.WIDE_PRICE * means)
@@ -75,18 +75,19 @@ def _prices(
 ) -> tuple[Floats, Floats, Floats]:
     """For each slot, the mean share of the evidence that it is held against, its price, and that evidence's extent.
 
-    Reasons and static values were each measured by themselves, so each has its own. The lanes of values share one,
-    whose price rises with the shares that lie around the evidence.
+    Each aspect and each static value has its own. That of values rises with the shares that lie around the evidence.
     """
     lane, means, extents = lanes.lane[starts], np.abs(smooth), np.ones(len(starts))
     prices = np.zeros(len(starts))
-    for reason in range(-1, len(lanes.reasons)):
-        if (own := (lanes.reason[starts] == reason) & ~is_static).any():
-            means[own], extents[own] = mean, _ = strength(smooth[own], lengths[own])
+    aspects = np.array([*(each.aspect for each in lanes.reasons), "values"])
+    for aspect in set(aspects.tolist()):
+        if (own := (aspects == aspect)[lanes.reason[starts]] & ~is_static).any():
+            # All series have some noise throughout, which would drag a plain mean down to it.
+            means[own], extents[own] = mean, _ = strength(smooth[own], lengths[own], by_share=aspect == "noise")
             prices[own] = tuning.PRICE * mean
-            if reason >= 0 and lanes.reasons[reason].aspect == "trend":  # its middle is near nothing
+            if aspect == "trend":  # its middle is near nothing
                 prices[own] = tuning.LEAST_PRICE * mean
-            elif reason < 0:
+            elif aspect == "values":
                 around = (lane == lane[own][np.abs(smooth[own]).argmax()]) & (np.abs(smooth) < tuning.PRICE * mean)
                 usual = np.abs(shares[around]).sum() / max(lengths[around].sum(), 1)
                 prices[own] = min(tuning.LEAST_PRICE * mean + tuning.STANDS_OUT * usual, tuning.MOST_PRICE * mean)
@@ -123,14 +124,15 @@ def as_mask(runs: list[Run], size: int) -> Masks:
     return mask
 
 
-def strength(densities: Floats, lengths: Indices) -> tuple[float, int]:
+def strength(densities: Floats, lengths: Indices, *, by_share: bool = False) -> tuple[float, int]:
     """The mean share of a position in the evidence, and the number of those: from the peak down, until they settle."""
     densities = densities if densities.max() > -tuning.PRICE * densities.min() else -densities
     mean, count = 0.7 * densities.max(), 0
     for _ in range(4):
         inside = lengths * (densities > tuning.PRICE * mean)
         count = int(inside.sum())
-        mean = densities @ inside / max(count, 1)
+        weights = inside * densities if by_share else inside
+        mean = densities @ weights / (weights.sum() or 1)
     return float(mean), count
 
 

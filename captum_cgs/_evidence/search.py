@@ -10,6 +10,7 @@ from captum_cgs._evidence.doubts import Doubt, check
 from captum_cgs._evidence.features import Features, measure_features
 from captum_cgs._evidence.fragile import without_fragile
 from captum_cgs._evidence.lanes import Lanes
+from captum_cgs._evidence.levels import needed_levels
 from captum_cgs._evidence.oracle import Asking, Oracle
 from captum_cgs._evidence.outline import whole_facts
 from captum_cgs._evidence.sample import Sample
@@ -87,7 +88,11 @@ class EvidenceSearch:
         if np.isnan(baseline.change).any() and oracle.rows_left > 0:
             self.sample, baseline = yield from without_fragile(self.sample, oracle, baseline)
         oracle.aim(baseline.change)
-        found = yield from self._find(baseline)
+        levels = np.zeros(len(baseline.edits))
+        if self.sample.aspects and self.sample.draws is None:
+            baseline, levels = yield from needed_levels(self.sample, oracle, baseline)
+            oracle.aim(baseline.change)
+        found = yield from self._find(baseline, levels)
         found = yield from self._beside_lines(baseline, found, "level")
 
         scales = yield from Scales.against(self.sample, oracle, baseline, self.rng)
@@ -99,11 +104,12 @@ class EvidenceSearch:
         doubts = check(oracle, weighed, scales.way, is_cut_short=is_cut_short, is_own_edit=is_own_edit)
         return Answer(baseline, oracle.weights, found, scales, weighed, doubts)
 
-    def _find(self, baseline: Baseline) -> Asking[Found]:
+    def _find(self, baseline: Baseline, levels: Floats) -> Asking[Found]:
         """Which features, what about them, and where."""
         sample, oracle = self.sample, self.oracle
         reserve = rows_to_keep(oracle, baseline)
         features = yield from measure_features(sample, oracle, baseline.values, baseline.change)
+        features = features.with_levels(levels)
         if not len(features.read) or oracle.rows_left < reserve + 2:
             return Found([], features, np.zeros(len(sample.units.space)))
         reasons = (yield from find_reasons(sample, oracle, baseline, features)) if sample.aspects else []
@@ -118,7 +124,8 @@ class EvidenceSearch:
                 break
         if sample.aspects:
             located = located._replace(runs=whole_facts(lanes, located.runs, located.shares))
-        located = yield from sift(lanes, located, oracle.rows_left - min(reserve, reserve * len(located.runs) // 4))
+        spare_rows = oracle.rows_left - min(reserve, reserve * len(located.runs) // 4)
+        located = yield from sift(lanes, located, spare_rows, is_additive=features.is_additive)
         return Found(list_strips(lanes, baseline, located), features, lanes.by_unit(located.shares))
 
     def _beside_lines(self, baseline: Baseline, found: Found, aspect: str) -> Asking[Found]:
@@ -137,7 +144,7 @@ class EvidenceSearch:
             return found
         weights, beside = oracle.weights, baseline._replace(values=raised, change=change, edits=tuple(edits))
         oracle.aim(change)
-        details = yield from self._find(beside)
+        details = yield from self._find(beside, np.zeros(len(edits)))
         if aspect == "level" and len(change) > 1:
             details = yield from self._beside_lines(beside, details, "trend")
         oracle.weights = weights

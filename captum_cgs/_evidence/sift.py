@@ -4,7 +4,7 @@ import numpy as np
 
 from captum_cgs._evidence import tuning
 from captum_cgs._evidence.lanes import Lanes
-from captum_cgs._evidence.oracle import Asking
+from captum_cgs._evidence.oracle import Asking, Oracle
 from captum_cgs._evidence.outline import Run, best_runs
 from captum_cgs._evidence.where import Located
 from captum_cgs.search._space import Floats, Indices, Masks
@@ -12,10 +12,10 @@ from captum_cgs.search._space import Floats, Indices, Masks
 _PROBED_RUNS = 3
 _TRIES = 5  # one for each context of a position, and one to confirm
 _CLEAR = 5  # times the rounding: a smaller share of a position could pass for none
-_MOST_ROWS = 400  # for up to 400 positions; it grows with the square root beyond, or as far as halving rules some out
+_MOST_HOLES = 400  # to look for in as many positions; it grows with their square root
 
 
-def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
+def sift(lanes: Lanes, found: Located, spare_rows: int, *, is_additive: bool) -> Asking[Located]:
     """Probe a few positions of the strongest runs. Where one changes nothing, find just those that do."""
     oracle = lanes.oracle
     strong = [run for run in found.runs[:_PROBED_RUNS] if run.stop - run.start > 1]
@@ -25,18 +25,20 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
     last_row = oracle.rows_left - spare_rows
     # In a run so thin that one position cannot show, only bisection can tell what is read.
     runs = [run for run in strong if abs(run.share) > _CLEAR * oracle.tolerance * (run.stop - run.start)]
-    probes = np.array([_probes(lanes, run) for run in runs], int).reshape(-1, 4)
-    is_dead = np.zeros(probes.shape, bool)
+    is_thin = len(runs) < len(strong)
+    adds_features = is_additive and len(set(lanes.lane[[run.start for run in found.runs]])) > 2
+    if runs and adds_features:  # all that it reads may be worth listing, if that is little
+        own = np.flatnonzero(lanes.lane == lanes.lane[runs[0].start])
+        runs.append(Run(own[0], own[-1] + 1, runs[0].share))
+    dead = np.unique([probe for run in runs for probe in _probes(lanes, run)]).astype(int)
     if runs:
-        is_dead = (yield from _are_dead(lanes, found.runs, probes.ravel())).reshape(probes.shape)
-    is_suspect = is_dead.any() or len(runs) < len(strong)
-    for lane in dict.fromkeys(lanes.lane[[run.start for run in found.runs]].tolist() if is_suspect else ()):
-        has_holes = bool(is_dead[lanes.lane[probes[:, 0]] == lane, 2:].any())
-        shares = yield from _read_positions(lanes, found, lane, has_holes, last_row)
-        if shares is not None:
-            found = _within(lanes, found, lane, shares, has_holes)
+        dead = dead[(yield from _are_dead(lanes, found.runs, dead))]
+    if len(dead) or is_thin:
+        cuts = [*dead, *(dead + 1), *(end for run in found.runs for end in run[:2])]
+        sifted = np.isin(lanes.lane, lanes.lane[[run.start for run in found.runs]]) | adds_features
+        if (shares := (yield from _read_positions(lanes, sifted, cuts, last_row))) is not None:
+            return _within(lanes, found, shares, adds_features)
     # Where rows were too few to bisect, the probes still hold.
-    dead = set(probes[is_dead].tolist())
     runs = [
         run._replace(start=run.start + (run.start in dead), stop=run.stop - (run.stop - 1 in dead))
         for run in found.runs
@@ -46,7 +48,7 @@ def sift(lanes: Lanes, found: Located, spare_rows: int) -> Asking[Located]:
 
 def _probes(lanes: Lanes, run: Run) -> list[int]:
     """Both ends, and then two positions inside, among those far enough from the baseline to show."""
-    sizes = lanes.size[run.start : run.stop]
+    sizes = lanes.moved[run.start : run.stop]
     # A share may fall with the square of the size, so the nearer a run is to rounding, the larger a probe must be.
     rounding = _CLEAR * lanes.oracle.tolerance * len(sizes) / abs(run.share)
     clear = run.start + np.flatnonzero(sizes >= sizes.mean() * np.clip(rounding**0.5, 0.1, 0.9))
@@ -55,7 +57,6 @@ def _probes(lanes: Lanes, run: Run) -> list[int]:
 
 def _are_dead(lanes: Lanes, runs: list[Run], probes: Indices) -> Asking[Masks]:
     """Whether each changes nothing, both among the runs and by itself."""
-    probes, back = np.unique(probes, return_inverse=True)
     count, players = len(probes), np.full(len(lanes), len(probes) + 1)
     for run in runs:
         players[run.start : run.stop] = count
@@ -67,78 +68,99 @@ def _are_dead(lanes: Lanes, runs: list[Run], probes: Indices) -> Asking[Masks]:
     if is_dead.any():
         changes = yield from game.changes(each[np.append(is_dead, True)])
         is_dead[is_dead] = lanes.oracle.are_nothing(changes[:-1] - changes[-1])
-    return is_dead[back]
+    return is_dead
 
 
-def _read_positions(lanes: Lanes, found: Located, lane: int, has_holes: bool, last_row: int) -> Asking[Floats | None]:
-    """Each position's share, and NaN for those that are never read. None if that could not be shown.
+def _read_positions(lanes: Lanes, sifted: Masks, cuts: list[int], last_row: int) -> Asking[Floats | None]:
+    """Each position's share, and NaN for those that are never read or not `sifted`. None if that could not be shown.
 
     One position can hide another, or need it, so what seems unread is tried again beside and without the rest.
     """
-    unread, shares = lanes.lane == lane, np.full(len(lanes), np.nan)
-    cuts = [end for run in found.runs for end in run[:2]]
-    others = (lanes.lane != lane).astype(int)
+    unread, shares = sifted.copy(), np.full(len(lanes), np.nan)
     for tries_left in reversed(range(_TRIES)):
         if lanes.oracle.rows_left - 8 < last_row:
             break
-        players = np.where(unread, 0, 1 + others)
+        players = np.where(unread, 0, 2 - sifted)
         kept = np.array([[own, read, rest] for read, rest in ((1, 1), (0, 1), (1, 0), (0, 0)) for own in (1, 0)], bool)
         changes = yield from lanes.game(players, 2).changes(kept)
         gaps = changes[::2] - changes[1::2]
         matters = ~lanes.oracle.are_nothing(gaps) & ~np.isnan(gaps).any(1)
         if not matters.any():
-            return shares if lanes.oracle.rows_left >= last_row and not unread[lanes.lane == lane].all() else None
+            return None if unread[sifted].all() else shares
         if not tries_left:
             break
         positions = np.flatnonzero(unread)
-        gains = yield from _bisect(lanes, positions, players, kept[2 * matters.argmax()], cuts, has_holes, last_row)
-        if gains is None:
+        gains = yield from _bisect(lanes, positions, players, kept[2 * matters.argmax()], cuts, last_row + 8)
+        if not np.isnan(gains).any() and unread[sifted].all():
             break
         shares[positions], unread[positions] = gains, np.isnan(gains)
     return None
 
 
 def _bisect(
-    lanes: Lanes, positions: Indices, players: Indices, context: Masks, cuts: list[int], has_holes: bool, last_row: int
-) -> Asking[Floats | None]:
+    lanes: Lanes, positions: Indices, players: Indices, context: Masks, cuts: list[int], last_row: int
+) -> Asking[Floats]:
     """What each of the `positions` adds as they join the `context` in order, or NaN for nothing.
 
-    One row splits a span in two. Without holes, only the spans at the ends of what is read need splitting.
+    One row splits a span in two. A span is split if it lies at an end of what is read, or could hide a hole as long
+    as one that has been found.
     """
-    oracle, count = lanes.oracle, len(positions)
+    oracle, count, lane = lanes.oracle, len(positions), lanes.lane[positions]
     ends, changes = np.zeros(0, int), np.zeros((0, len(oracle.prediction)))
-    new, first_row = np.unique([0, count, *positions.searchsorted(cuts)]), oracle.rows_left
-    while len(new):
-        if oracle.rows_left - len(new) < last_row:
-            return None
+    new = np.unique([0, count, *positions.searchsorted([*cuts, *lanes.firsts])])
+    energies, shares = np.append(0, np.cumsum(lanes.moved[positions] ** 2)), np.zeros(count)
+    while 0 < len(new) <= oracle.rows_left - last_row:
         spans = players + len(new)
-        spans[positions] = new.searchsorted(np.arange(count), "right")
+        spans[positions] = np.arange(len(new) + 1).repeat(np.diff(new, prepend=0, append=count))
         kept = np.column_stack([np.tri(len(new), len(new) + 1, dtype=bool), np.tile(context[1:], (len(new), 1))])
         changes = np.concatenate([changes, (yield from lanes.game(spans, len(new) + 2).changes(kept))])
         ends = np.concatenate([ends, new])
         ends, changes = np.sort(ends), changes[ends.argsort()]
         gains, lengths = np.diff(changes, axis=0), np.diff(ends)
-        is_read = ~oracle.are_nothing(gains)
-        at_an_end = ~(np.append(False, is_read[:-1]) & np.append(is_read[1:], False))
-        new = (ends[:-1] + lengths // 2)[is_read & (lengths > 1) & (at_an_end | has_holes)]
-        if is_read.all() and first_row - oracle.rows_left > _MOST_ROWS * max(count / _MOST_ROWS, 1) ** 0.5:
-            return None
-    return np.where(is_read, np.nan_to_num(gains @ oracle.weights) / lengths, np.nan).repeat(lengths)
+        is_first = np.diff(lane[ends[:-1]], prepend=-1) != 0
+        is_read = _are_read(oracle, gains, np.diff(energies[ends]), is_first)
+        shares = np.where(is_read, np.nan_to_num(gains @ oracle.weights) / lengths, np.nan).repeat(lengths)
+
+        read = np.flatnonzero(is_read)
+        holes = np.where(np.diff(lane[ends[read]]) == 0, ends[read[1:]] - ends[read[:-1] + 1], np.inf)
+        at_an_end = (np.append(holes, 1) > 0) | (np.append(1, holes) > 0)
+        shortest = holes[holes > np.sqrt(lengths[read].sum() / _MOST_HOLES)].min(initial=np.inf)
+        could_hide = lengths[read] > shortest
+        is_split = (
+            (lengths[read] > 1) & (at_an_end | could_hide)[: len(read)] & ~oracle.are_nothing(gains[read] / _CLEAR)
+        )
+        new = (ends[read] + lengths[read] // 2)[is_split]
+    return shares
 
 
-def _within(lanes: Lanes, found: Located, lane: int, shares: Floats, has_holes: bool) -> Located:
-    """With the lane's runs cut down to what is read; or, between holes, with each stretch that is read."""
-    is_own, is_read = lanes.lane == lane, ~np.isnan(shares)
+def _are_read(oracle: Oracle, gains: Floats, energies: Floats, is_first: Masks) -> Masks:
+    """A stretch of spans that adds nothing is unread if it would have shown, by what its neighbours add."""
+    is_silent = oracle.are_nothing(gains)
+    stretch = np.cumsum(is_first | ~is_silent | ~np.roll(is_silent, 1)) - 1
+    rates = np.where(is_silent, np.inf, np.abs(gains @ oracle.weights) / energies)
+    beside = np.minimum(np.append(np.inf, rates[:-1]), np.append(rates[1:], np.inf))
+    firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
+    least = np.minimum.reduceat(beside, firsts)
+    is_faint = least * np.bincount(stretch, energies) < _CLEAR * oracle.tolerance
+    return ~oracle.are_nothing(np.add.reduceat(gains, firsts))[stretch] | is_faint[stretch]
+
+
+def _within(lanes: Lanes, found: Located, shares: Floats, adds_features: bool) -> Located:
+    """With the runs cut down to what is read; or else with each stretch that is read.
+
+    That is so where runs have holes, and where a model adds up more stretches than the strongest runs can hold.
+    """
+    is_read, gains = ~np.isnan(shares), np.nan_to_num(shares)
     signs = np.zeros(len(lanes))
     for run in found.runs:
         signs[run.start : run.stop] = np.sign(run.share)
-    shares = np.where(is_own, np.where(is_read, shares if has_holes else found.shares, 0), found.shares)
-    own = np.flatnonzero(is_own)
-    linked = lanes.linked[own] & is_read[own] & is_read[own - 1]
-    gains = (shares if has_holes else signs * is_read)[own]
-    edges = np.full(len(own), tuning.EDGE * np.abs(gains).sum() / is_read.sum() * has_holes)
-    runs = [
-        Run(own[0] + start, own[0] + stop, shares[own[start:stop]].sum())
-        for start, stop in best_runs(gains, 0 * gains, edges, linked)
-    ]
-    return found._replace(runs=[run for run in found.runs if not is_own[run.start]] + runs, shares=shares)
+    linked = lanes.linked & is_read & np.roll(is_read, 1)
+    cut = best_runs(signs * is_read, 0 * gains, 0 * gains, linked)
+    held = sum(sorted(abs(gains[start:stop].sum()) for start, stop in cut)[-tuning.MOST_STRIPS :])
+    is_complete = adds_features and is_read.mean() < 2 / 3 and held < tuning.HELD * np.abs(gains).sum()
+    if is_complete or len(cut) > len(found.runs):
+        cut = best_runs(gains, 0 * gains, np.full(len(lanes), tuning.EDGE * np.abs(gains[is_read]).mean()), linked)
+    else:
+        gains = np.where(is_read | (signs == 0), found.shares, 0)
+    found = found._replace(runs=[Run(start, stop, gains[start:stop].sum()) for start, stop in cut], shares=gains)
+    return found._replace(is_wide=False, noise=0.0) if is_complete else found

@@ -37,9 +37,19 @@ def list_strips(lanes: Lanes, baseline: Baseline, found: Located) -> list[Piece]
     """The strongest first."""
     pieces = [_described(lanes, baseline, run) for run in _fitted(lanes, found.runs, found.shares)]
     pieces = beside_parts(lanes.sample, baseline, _strongest(_joined(pieces), None))
+    if pieces and not found.is_wide:
+        pieces = [piece for piece in pieces if not _is_background(lanes.sample, piece, pieces[0])]
     if found.is_wide:
         return sorted(pieces, key=lambda piece: -abs(piece.share))[: tuning.MOST_STRIPS]
     return _strongest(pieces, tuning.MOST_STRIPS if lanes.sample.aspects and found.noise > tuning.EXACT else None)
+
+
+def _is_background(sample: Sample, piece: Piece, first: Piece) -> bool:
+    """Beside a flat baseline, a series' ordinary movement has a share too. It is thin, and lies nearly everywhere."""
+    length, weight = piece.stop - piece.start, abs(piece.share / first.share)
+    is_thin = weight * (first.stop - first.start) < tuning.THIN * length
+    is_everywhere = 2 * length > sample.layout.steps[piece.feature] > 1
+    return piece.aspect in ("values", "noise") and is_thin and is_everywhere and weight < 0.5
 
 
 def confirmed(lanes: Lanes, baseline: Baseline, found: Located) -> list[Reason]:
@@ -130,8 +140,11 @@ def _described(lanes: Lanes, baseline: Baseline, run: Run) -> Piece:
     if not sample.aspects:
         return piece
     if baseline.edits[piece.feature] == "usual cycle":
+        part = sample.difference(baseline.values)[cells]
+        if len(part) > baseline.periods[piece.feature] and abs(part.mean()) > 2 * part.std():
+            return piece._replace(aspect="level", part=np.full(len(part), part.mean()))
         # A Background's draws are the baseline that is shown, so the strip must carry its own edit.
-        part = None if sample.draws is None else sample.difference(baseline.values)[cells]
+        part = None if sample.draws is None else part
         return piece._replace(aspect="break", period=baseline.periods[piece.feature], part=part)
     is_whole = sample.units.space.cost[piece.start : piece.stop].sum() == whole.stop - whole.start
     is_level = is_whole and sample.is_float[piece.feature] and not np.ptp(sample.values[whole] - baseline.values[whole])

@@ -13,6 +13,7 @@ REPEATS = 0.3  # the autocorrelation from which a usual cycle is worth a row
 FITS = 0.75  # of the median's misfit: a cycle that leaves more is chance
 CYCLES = 3  # periods that are offered for it
 RELATED = 0.1  # of a feature's variance: if the others leave less unexplained, their prediction is worth a row
+OFF_CENTRE = 0.08  # of a feature's swings: a smaller level is not worth a row
 
 # Features. More groups tell many features apart sooner, at two rows each.
 GROUPS, MOST_GROUPS = 40, 120
@@ -40,6 +41,7 @@ EXPLORATION = 0.7  # in standard errors, when outlines are drawn from the poster
 LENGTH = 4.0  # in steps, over which slopes are alike
 JUMP = 0.5  # the steps that a jump in the values counts for, for each usual step of its height
 UNSIGNED, ROUGH, SHARED = 0.5, 0.2, 0.4  # slopes that ignore the sign; of one cell; of a whole feature
+SAME_TIME = 0.4  # the power by which evidence in other features at a step raises its variance
 FLOOR = 0.02  # the variance that is left far from any evidence, so that more can still be found
 
 # The outline. Higher prices give fewer, tighter strips, and lose the ends of events.
@@ -51,6 +53,9 @@ HELD, ALL_HELD = 0.85, 0.9  # of the evidence: it is wide where the listed strip
 WIDE_PRICE = 0.025  # of a cell then, so that a few strips hold all that they can
 FAINT = 0.15  # of the strongest strip: a weaker one only counts in its feature's total
 MOST_STRIPS = 8
+CELL_EDGE = 0.2  # of the usual price of an end, in a mask of cells
+THIN = 0.25  # of the strongest strip's share of a cell: ordinary movement has less
+ESTIMATED = 0.1  # the relative error of the search's estimates, when they are held against sampled Shapley values
 
 # The check. Higher bars doubt more answers, good ones too.
 ENOUGH = 0.2  # of the way, that the strips must carry and undo

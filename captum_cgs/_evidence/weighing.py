@@ -71,13 +71,17 @@ class Scales:
             players = [evidence] if (evidence := [piece for piece in pieces if piece.share > 0]) else []
         least = max(self.oracle.least, self.oracle.tolerance * min((2 / draws) ** 0.5, 1))
         while True:
-            values, is_exact = yield from self._shapley_values(players)
+            values, variances = yield from self._shapley_values(players)
+            if variances is not None and draws == 1:
+                # A few orders are noisy where strips interact, and the search's estimates rest on far more rows.
+                estimates = np.array([sum(piece.share for piece in own) for own in players])
+                values += (estimates - values) * variances / (variances + (tuning.ESTIMATED * estimates) ** 2 + 1e-300)
             floors = (
                 tuning.FAINT / 3 * np.abs(values).max(initial=0) * np.array([not own[0].is_detail for own in players])
             )
             stays = ~(np.abs(values) <= np.maximum(floors, least))
             values, players = values[stays], [own for own, each in zip(players, stays, strict=True) if each]
-            if stays.all() or not is_exact:  # the smaller exact game needs no new rows
+            if stays.all() or variances is not None:  # the smaller exact game needs no new rows
                 break
         weighed = [
             piece._replace(share=float(value * piece.share / sum(each.share for each in own)))
@@ -126,16 +130,19 @@ class Scales:
         # What interactions of three or more leave over goes to each by its size.
         return totals + np.nan_to_num(self.way - totals.sum()) * np.abs(totals) / (np.abs(totals).sum() or 1)
 
-    def _shapley_values(self, players: list[list[Piece]]) -> Asking[tuple[Floats, bool]]:
-        """Among them and the rest, and whether they are exact. A model that fails without the rest always keeps it."""
+    def _shapley_values(self, players: list[list[Piece]]) -> Asking[tuple[Floats, Floats | None]]:
+        """Among them and the rest, with their variances unless they are exact.
+
+        A model that fails without the rest always keeps it.
+        """
         if not players:
-            return np.zeros(0), True
+            return np.zeros(0), None
         has_rest, draws = not np.isnan(self.way), len(self.draws.values)
         count, rows = len(players) + has_rest, min(_ROWS, self.oracle.rows_left - draws)
         if count <= 2 or (count < 8 and (2**count - 2) * draws <= rows):
             coalitions, weights = _shapley.exact(count)
             values = yield from self._values(players, _with_rest(coalitions, has_rest))
-            return (weights @ values)[: len(players)], True
+            return (weights @ values)[: len(players)], None
         # Each order meets one draw, and all draws are met equally often.
         turns = max(draws, 2)
         orders = turns * max(rows // (count * turns), 1)
@@ -146,7 +153,8 @@ class Scales:
         values[inner] = yield from game_of(self.sample, self.oracle, self.draws.values, players).values(
             kept[inner], own[inner]
         )
-        return (weights @ values)[: len(players)], False
+        gains = (orders * weights * values).reshape(count, orders, -1).sum(2)[: len(players)]
+        return gains.mean(1), gains.var(1, ddof=1) / orders
 
     def _values(self, players: list[list[Piece]], kept: Masks) -> Asking[Floats]:
         keys = [frozenset(map(_key, own)) for own in players]

@@ -24,7 +24,7 @@ class Reason(NamedTuple):
 
 def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: Features) -> Asking[list[Reason]]:
     """Try each part alone, and the sample without it. A feature whose parts do not hold its share gets no reason."""
-    sizes, difference = np.abs(features.shares), sample.difference(baseline.values)
+    sizes, difference = np.abs(features.strengths), sample.difference(baseline.values)
     leading = features.read[sizes[features.read] >= tuning.LEADING * sizes.max()]
     splits: dict[int, tuple[list[str], Floats]] = {}
     parts: list[Part] = []
@@ -46,7 +46,10 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
     reasons = []
     for feature, (kinds, values) in splits.items():
         own, effects = np.split(effects, [len(kinds)], 1)
-        shares, sways = (own.sum(0) * np.sign(features.shares[feature]) - oracle.tolerance).clip(0), np.abs(own).sum(0)
+        shares, sways = (
+            (own.sum(0) * np.sign(features.strengths[feature]) - oracle.tolerance).clip(0),
+            np.abs(own).sum(0),
+        )
         weights = np.array([each / (each.sum() or 1) for each in (shares, sways)])
         # Pulses are worth listing one by one only where there is little else to list.
         found = _reasons(feature, kinds, values, weights, sample.known[sample.cells_of(feature)], len(leading) <= 2)

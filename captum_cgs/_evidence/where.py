@@ -62,10 +62,15 @@ def locate(
 
 
 def _focused(regression: Regression, lanes: Lanes, nearness: Floats) -> tuple[Floats, Floats]:
-    """How large each position's share is expected to be, and a grain that is fine enough for the evidence."""
+    """How large each position's share is expected to be, and a grain that is fine enough for the evidence.
+
+    Shares are large near those that were found, and in other features at the same time.
+    """
     extent = max((nearness > 0.5).sum(), 1)
     floor = tuning.FLOOR * np.minimum(2 * extent / regression.lengths, 1).repeat(regression.lengths) ** 2
-    return np.sqrt(nearness + floor), np.minimum(lanes.grain, max(extent / 8, 1))
+    in_time = np.bincount(lanes.step, nearness)
+    alike = (in_time / (in_time.max() or 1) + tuning.FLOOR)[lanes.step] ** tuning.SAME_TIME
+    return np.sqrt((nearness + floor) * alike), np.minimum(lanes.grain, max(extent / 8, 1))
 
 
 def _refine(regression: Regression, lanes: Lanes, amplitude: Floats, grain: Floats, found: Located | None) -> None:

@@ -28,7 +28,7 @@ class BatchStage(ABC):
 class Evidence:
     """How to search where no area is given."""
 
-    pairs: int = 200  # the most pairs of rows for finding where the evidence lies
+    pairs: int = 240  # the most pairs of rows for finding where the evidence lies
     edge_price: float = 1.0  # of a strip's end, as a multiple of the usual one
 
 

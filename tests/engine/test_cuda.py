@@ -17,7 +17,7 @@ os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # deterministic mod
 
 
 class Reader(torch.nn.Module):
-    """Wide enough for cuDNN to round to TF32, with kernels that depend on the call's size. It reads the planted strip."""
+    """Wide enough for cuDNN to round to TF32, with kernels that depend on the call size. It reads the planted strip."""
 
     def __init__(self):
         super().__init__()
@@ -77,7 +77,9 @@ def test_a_model_that_samples_leaves_the_generator_as_it_was():
 def test_a_compiled_model():
     model = torch.compile(Reader().cuda(), dynamic=False, fullgraph=True, backend="aot_eager")
     try:
-        assert CGSMaskAttribution(model, time_dim=-1).attribute(planted.series(5).cuda(), 0).cpu().equal(planted.truth(5))
+        assert (
+            CGSMaskAttribution(model, time_dim=-1).attribute(planted.series(5).cuda(), 0).cpu().equal(planted.truth(5))
+        )
     finally:
         torch.compiler.reset()
         torch._dynamo.utils.counters.clear()
