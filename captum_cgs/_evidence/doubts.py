@@ -48,7 +48,8 @@ def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool, i
         sentence = f"The strips carry only {carried / way:.0%} of the way from the baseline: the rest is spread thinly."
         return [Doubt(f"{sentence} {more}", True)]
     still_leads = oracle.is_log_odds and value - undone > max(tuning.STANDING, value - way * (1 - tuning.ENOUGH))
-    if still_leads or undone < tuning.ENOUGH * way:
+    is_overturned = oracle.is_log_odds and undone > value > 0
+    if still_leads or (undone < tuning.ENOUGH * way and not is_overturned):
         return [Doubt(f"Taking the strips out leaves the prediction standing: other cells do as well. {more}", True)]
     return []
 

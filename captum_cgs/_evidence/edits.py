@@ -9,6 +9,8 @@ from captum_cgs._evidence import signals, tuning
 from captum_cgs._evidence.sample import Sample
 from captum_cgs.search._space import Floats, Masks
 
+FROM_OTHERS = "given", "draw"  # the baselines that are not made from the sample
+
 
 class Edit(NamedTuple):
     name: str
@@ -47,23 +49,41 @@ def plain_edits(sample: Sample) -> list[Edit]:
     return edits
 
 
+def usual_movement(sample: Sample) -> Floats:
+    """The sample with its pauses filled, for series that keep no strict cycle."""
+    filled = np.concatenate([signals.without_pause(grid, tuning.STILL) for grid in sample.grids(sample.known)], None)
+    may_change = sample.is_continuous.repeat(sample.layout.steps) & ~np.isnan(sample.known)
+    return np.where(may_change & ~np.isnan(filled), filled, sample.values)
+
+
 def _usual_cycles(sample: Sample, grids: list[Floats], median: Floats) -> Iterator[Edit]:
-    found: dict[int, tuple[Floats, list[float]]] = {}
+    """For each feature, its cycles in turn. One with fewer than another offers its last again."""
+    found: dict[int, list[tuple[float, Floats]]] = {}
     for first, grid in zip(np.cumsum([0, *map(len, grids)]).tolist(), grids, strict=False):
         for row, periods in signals.likely_periods(grid, tuning.REPEATS, tuning.LEAST_PERIODS).items():
-            # The shortest has the nearest cycles. A multiple reaches past an event that lasts for several.
-            longer = [
-                each for each in (3 * periods[-1],) if each * tuning.LEAST_PERIODS < grid.shape[1] and len(periods) < 2
-            ]
-            found[first + row] = grid[row], list(dict.fromkeys([*periods[: tuning.CYCLES - 1], periods[-1], *longer]))
-    for rank in range(max((len(own) for _, own in found.values()), default=0)):
+            if cycles := list(_fitting_cycles(grid[row], periods, median[first + row])):
+                found[first + row] = cycles
+    for rank in range(max(map(len, found.values()), default=0)):
         values, chosen = np.zeros(sample.layout.cells), np.full(len(sample.is_open), np.nan)
-        for feature, (series, own) in found.items():
-            period = own[min(rank, len(own) - 1)]
-            values[sample.cells_of(feature)] = cycle = signals.usual_cycle(series, period)
-            misfits = np.abs(series - np.array([cycle, median[feature].repeat(len(series))]))
-            # A long event raises the mean misfit, and between pulses both fit alike, so either measure will do.
-            own_fit, flat_fit = np.column_stack([misfits.mean(1), signals.quantiles(misfits, [0.5])])
-            if (own_fit < tuning.FITS * flat_fit).any():
-                chosen[feature] = period
+        for feature, own in found.items():
+            chosen[feature], values[sample.cells_of(feature)] = own[min(rank, len(own) - 1)]
         yield Edit("usual cycle", values, ~np.isnan(chosen) & sample.is_float, tuning.HANDICAP, chosen)
+
+
+def _fitting_cycles(series: Floats, periods: list[float], median: float) -> Iterator[tuple[float, Floats]]:
+    """Those that fit the series better than its median does, by period. `periods` come the best first."""
+    # The shortest has the nearest cycles. A multiple reaches past an event that lasts for several.
+    offered = [*periods[: tuning.CYCLES - 1], periods[-1]]
+    if len(periods) < 2 and 3 * periods[0] * tuning.LEAST_PERIODS < len(series):
+        offered.append(3 * periods[0])
+    flat = _misfits(series - median)
+    for period in dict.fromkeys(offered):
+        cycle = signals.usual_cycle(series, period)
+        if (_misfits(series - cycle) < tuning.FITS * flat).any():
+            yield period, cycle
+
+
+def _misfits(errors: Floats) -> Floats:
+    """A long event raises the mean, and between pulses the median is small anyway, so either will do."""
+    sizes = np.sort(np.abs(errors))
+    return np.array([sizes.mean(), sizes[len(sizes) // 2]])

@@ -20,6 +20,12 @@ class Features(NamedTuple):
     is_additive: bool  # whether each adds as much alone as is lost without it
     is_resolved: bool  # whether each was measured by itself, and not in a group
 
+    @property
+    def leading(self) -> Indices:
+        """Those that hold a good part of what the strongest does, in order."""
+        sizes = np.abs(self.strengths)
+        return self.read[sizes[self.read] >= tuning.LEADING * sizes.max()]
+
     def with_levels(self, lost: Floats) -> "Features":
         """`lost` is what is lost without each one's level."""
         if not lost.any():
@@ -71,11 +77,12 @@ def measure_features(sample: Sample, oracle: Oracle, baseline: Floats, change: F
         first_half = halved & (halved.cumsum(1) <= halved.sum(1, keepdims=True) // 2)
         groups = np.concatenate([first_half, halved & ~first_half])
     # Three features that only matter together can each pass for ignored, which a test of them all shows.
+    is_resolved = not len(unresolved)
     if len(ignored := movable[~is_read[movable]]) > 1:
         changes = yield from game.changes(np.stack([is_read, ~is_read]))
         changes[1] = np.nan_to_num(changes[1] - change)
-        is_read[ignored] = not oracle.are_nothing(changes).all()
+        if not oracle.are_nothing(changes).all():
+            share = np.nan_to_num((changes[1] - changes[0]) @ oracle.weights / 2)
+            shares[ignored], is_read[ignored], is_resolved = share / len(ignored), True, False
     read = np.flatnonzero(is_read)
-    return Features(
-        shares, shares, read[np.argsort(-np.abs(shares[read]), kind="stable")], is_additive, not len(unresolved)
-    )
+    return Features(shares, shares, read[np.argsort(-np.abs(shares[read]), kind="stable")], is_additive, is_resolved)

@@ -22,9 +22,10 @@ def needed_levels(sample: Sample, oracle: Oracle, baseline: Baseline) -> Asking[
     reference = np.where(sample.is_open.repeat(steps), 0, sample.baseline)
     offsets = sample.known - reference
     low, median, high = np.concatenate([signals.quantiles(grid, [0.1, 0.5, 0.9]) for grid in sample.grids(offsets)]).T
-    level = sample.sums(np.nan_to_num(offsets)) / sample.sums(~np.isnan(offsets)).clip(1)
-    # An event moves the mean too, and pulses the median, so both must be off to one side.
-    clarity = np.minimum(np.abs(level), median * np.sign(level)) / (high - low)
+    mean = sample.sums(np.nan_to_num(offsets)) / sample.sums(~np.isnan(offsets)).clip(1)
+    # An event moves the mean too, and pulses the median, so the level is only what both have.
+    level = np.median([mean, median, 0 * mean], 0)
+    clarity = np.abs(level) / (high - low)
     candidates = np.flatnonzero(sample.is_continuous & (low < 0) & (high > 0) & (clarity > tuning.OFF_CENTRE))
     tried = candidates[np.argsort(-clarity[candidates])][: min(tuning.MOST_STRIPS, oracle.rows_left // 32)]
     lost = np.zeros(len(steps))
@@ -34,7 +35,7 @@ def needed_levels(sample: Sample, oracle: Oracle, baseline: Baseline) -> Asking[
         return sample.replaced_by(sample.values - (level * is_own).repeat(steps, 1))
 
     lost[tried] = -(yield from oracle.values(len(tried), rows, are_proposals=True))
-    whole = max(-baseline.change @ oracle.weights, abs(oracle.prediction @ oracle.weights))
+    whole = max(float(-baseline.change @ oracle.weights), abs(float(oracle.prediction @ oracle.weights)))
     is_needed = lost > max(tuning.UNDONE * whole, oracle.tolerance)
     values = np.where(is_needed.repeat(steps), reference, baseline.values)
     if (values != baseline.values)[is_needed.repeat(steps)].any():

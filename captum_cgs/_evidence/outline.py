@@ -55,8 +55,11 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
         runs = [run for run in runs_at(prices, means * edges * tuning.CELL_EDGE) if abs(run.share) > faint / 3]
         return Outline(runs, prices, len(runs), False)
     if is_in_many and lanes.sample.aspects and is_spread:
-        prices = np.minimum(prices, tuning.WIDE_PRICE * means)
-        return Outline(runs_at(prices, 1.5 * means * edges), prices, len(runs), True)
+        wide = runs_at(0 * prices, 1.5 * means * edges)
+        (share, size), (wider_share, wider_size) = (_listed(each, lengths) for each in (runs, wide))
+        # Sharp events in many features gain little by being widened.
+        if (wider_share - share) * size >= tuning.WIDER * share * (wider_size - size):
+            return Outline(wide, 0 * prices, len(runs), True)
 
     # Beside a sharp event, a long and faint one may hold as much. It must stand out from the usual share.
     taken = as_mask(runs, len(starts))
@@ -68,6 +71,12 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
         found = runs_at(low, low / tuning.PRICE * edges)
         runs += [run for run in found if abs(run.share) > faint and not taken[run.start : run.stop].any()]
     return Outline(runs, prices, len(runs), False)
+
+
+def _listed(runs: list[Run], lengths: Indices) -> tuple[float, int]:
+    """The share and the size of the evidence in the strongest runs."""
+    listed = [run for run in runs[: tuning.MOST_STRIPS] if run.share > 0]
+    return sum(run.share for run in listed), sum(lengths[run.start : run.stop].sum() for run in listed)
 
 
 def _prices(
@@ -109,7 +118,7 @@ def whole_facts(lanes: Lanes, runs: list[Run], shares: Floats) -> list[Run]:
         own = [run for run in runs if start <= run.start < stop]
         inside, sizes = as_mask(own, len(lanes))[start:stop], np.abs(shares[start:stop])
         outside = sizes[~inside].sum() / sizes.sum()
-        if (is_constant and outside > 1e-3) or (
+        if (is_constant and (outside > 1e-3 or inside.all())) or (
             is_line and inside.mean() > (1 / 3 if outside > tuning.FAINT / 3 else 0.8)
         ):
             whole = Run(start, stop, shares[start:stop].sum())

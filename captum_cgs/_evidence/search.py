@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from captum_cgs._evidence import tuning
-from captum_cgs._evidence.baseline import Baseline, propose_baselines
+from captum_cgs._evidence.baseline import Baseline, propose_baselines, without_pauses
 from captum_cgs._evidence.doubts import Doubt, check
 from captum_cgs._evidence.features import Features, measure_features
 from captum_cgs._evidence.fragile import without_fragile
+from captum_cgs._evidence.goal import Goal
 from captum_cgs._evidence.lanes import Lanes
 from captum_cgs._evidence.levels import needed_levels
 from captum_cgs._evidence.oracle import Asking, Oracle
@@ -62,14 +63,21 @@ class EvidenceSearch:
         baseline, *others = yield from propose_baselines(self.sample, self.oracle)
         answer = yield from self._answer(baseline)
         spent = self._budget - self.oracle.rows_left
-        if answer.fails and others and spent < 2 * self.settings.pairs <= self.oracle.rows_left:
-            second = yield from self._answer(others[0])
-            answer = second if second.weighed.strips and not second.doubts else answer
+        if answer.fails and spent < 3 * self.settings.pairs and 2 * self.settings.pairs <= self.oracle.rows_left:
+            others = (yield from without_pauses(self.sample, Goal(self.oracle), baseline.draws)) + others
+            for other in [each for each in others if self._is_worth_a_try(each, baseline)][:1]:
+                second = yield from self._answer(other)
+                answer = second if second.weighed.strips and not second.doubts else answer
         self.oracle.weights = answer.weights
         if masks_only:
             return answer
         interplay = yield from answer.scales.interplay(answer.weighed.strips)
         return answer._replace(interplay=interplay, totals=(yield from answer.scales.totals(self._features(answer))))
+
+    def _is_worth_a_try(self, other: Baseline, failed: Baseline) -> bool:
+        """Not if it is the same, or is stranger than the sample where the first was not."""
+        is_stranger = other.change @ self.oracle.prediction > 0 > failed.change @ self.oracle.prediction
+        return not is_stranger and not np.array_equal(other.values, failed.values, equal_nan=True)
 
     def _features(self, answer: Answer) -> Features:
         """Features that were tested in groups have equal shares, so the strips and the regression tell them apart."""
@@ -117,7 +125,7 @@ class EvidenceSearch:
         while True:
             lanes = Lanes.of(sample, oracle, baseline.values, features, reasons)
             pairs = int(np.clip((oracle.rows_left - reserve) // 2, 1, self.settings.pairs))
-            located = yield from locate(lanes, way, pairs, self.settings.edge_price, self.rng, nearness)
+            located = yield from locate(lanes, features, way, pairs, self.settings.edge_price, self.rng, nearness)
             # A band that turns out to be a piece of an event blurs it, so that is found again without the band.
             reasons, nearness = confirmed(lanes, baseline, located), lanes.by_unit(located.nearness)
             if len(reasons) == len(lanes.reasons) or located.is_wide or oracle.rows_left < reserve + tuning.FIRST_PAIRS:

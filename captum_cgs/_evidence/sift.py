@@ -154,6 +154,9 @@ def _within(lanes: Lanes, found: Located, shares: Floats, adds_features: bool) -
     signs = np.zeros(len(lanes))
     for run in found.runs:
         signs[run.start : run.stop] = np.sign(run.share)
+    # A lane can seem unread as a whole where two others do its work, though the regression saw it count.
+    is_hidden = (np.bincount(lanes.lane, is_read) == 0)[lanes.lane] & (signs != 0)
+    is_read, gains = is_read | is_hidden, np.where(is_hidden, found.shares, gains)
     linked = lanes.linked & is_read & np.roll(is_read, 1)
     cut = best_runs(signs * is_read, 0 * gains, 0 * gains, linked)
     held = sum(sorted(abs(gains[start:stop].sum()) for start, stop in cut)[-tuning.MOST_STRIPS :])

@@ -8,6 +8,7 @@ from captum_cgs.search._space import Floats
 _WIDEST_WINDOW = 32  # values on either side of a step; a longer window is thinned
 _NEAREST_CYCLES = 6
 _MOST_RELATED = 128  # series
+_SHORTEST_PAUSE, _MOST_LAGS = 6, 4096
 
 
 def quantiles(grid: Floats, shares: list[float]) -> Floats:
@@ -72,6 +73,33 @@ def usual_cycle(series: Floats, period: float) -> Floats:
     is_inside = (places >= 0) & (places < len(series))
     others = np.where(is_inside & (is_inside.cumsum(1) <= _NEAREST_CYCLES), series.take(places, mode="clip"), np.nan)
     return quantiles(others, [0.5])[:, 0]
+
+
+def without_pause(grid: Floats, still: float) -> Floats:
+    """Where a series pauses for far longer than anywhere else, it goes on as it does elsewhere.
+
+    It pauses where its steps are under that share of its usual one.
+    """
+    filled, steps = grid.copy(), grid.shape[1]
+    for series, moves in zip(filled, np.abs(np.diff(grid)), strict=True):
+        usual = np.sqrt(np.nansum(moves**2) / np.isfinite(moves).sum())
+        is_still = moving_mean(np.where(np.isnan(moves), usual, moves), 2) < still * usual
+        pauses = np.flatnonzero(np.diff(is_still, prepend=False, append=False)).reshape(-1, 2)
+        lengths = np.sort(np.append(np.diff(pauses), [0, 0]))
+        if max(_SHORTEST_PAUSE, 1.5 * lengths[-2]) <= lengths[-1] < steps / 2:
+            start, stop = (pauses[np.diff(pauses).argmax()] + [-1, 2]).clip(0, steps)
+            series[start:stop] = series.take(np.arange(start, stop) + _best_lag(series, start, stop), mode="wrap")
+    return filled
+
+
+def _best_lag(series: Floats, start: int, stop: int) -> int:
+    """To another stretch of that length, whose surroundings are most like those of this one."""
+    length = stop - start
+    reach = np.unique(np.linspace(1, length / 2, _WIDEST_WINDOW).astype(int))
+    around = np.concatenate([start - reach, stop - 1 + reach])
+    lags = np.arange(length, max(len(series) - length, length + 1))[:_MOST_LAGS]
+    misfits = np.abs(series.take(around + lags[:, None], mode="wrap") - series.take(around, mode="wrap"))
+    return int(lags[np.nan_to_num(misfits, nan=1e30).sum(1).argmin()])
 
 
 def fitted_to_others(grid: Floats, most_unexplained: float) -> Floats:

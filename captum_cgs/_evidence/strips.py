@@ -139,7 +139,7 @@ def _described(lanes: Lanes, baseline: Baseline, run: Run) -> Piece:
             return piece._replace(aspect=aspect, period=period, part=part)
     if not sample.aspects:
         return piece
-    if baseline.edits[piece.feature] == "usual cycle":
+    if baseline.edits[piece.feature] in ("usual cycle", "usual movement"):
         part = sample.difference(baseline.values)[cells]
         if len(part) > baseline.periods[piece.feature] and abs(part.mean()) > 2 * part.std():
             return piece._replace(aspect="level", part=np.full(len(part), part.mean()))

@@ -12,6 +12,7 @@ WINDOW = 0.25  # of the series: a running median takes out events of up to half 
 REPEATS = 0.3  # the autocorrelation from which a usual cycle is worth a row
 FITS = 0.75  # of the median's misfit: a cycle that leaves more is chance
 CYCLES = 3  # periods that are offered for it
+STILL = 0.4  # of its usual step: a series pauses where its steps are smaller
 RELATED = 0.1  # of a feature's variance: if the others leave less unexplained, their prediction is worth a row
 OFF_CENTRE = 0.08  # of a feature's swings: a smaller level is not worth a row
 
@@ -50,7 +51,7 @@ LEAST_PRICE, MOST_PRICE = 0.1, 0.35  # of a cell of values, in a quiet feature a
 STANDS_OUT = 3  # times the usual share
 BENEFIT = 0.3  # of the doubt, in standard errors
 HELD, ALL_HELD = 0.85, 0.9  # of the evidence: it is wide where the listed strips, and all that were found, hold less
-WIDE_PRICE = 0.025  # of a cell then, so that a few strips hold all that they can
+WIDER = 0.05  # of a cell's mean share: wide strips take all that they can, if the cells that this adds hold so much
 FAINT = 0.15  # of the strongest strip: a weaker one only counts in its feature's total
 MOST_STRIPS = 8
 CELL_EDGE = 0.2  # of the usual price of an end, in a mask of cells

@@ -6,6 +6,7 @@ import numpy as np
 
 from captum_cgs._evidence import signals, tuning
 from captum_cgs._evidence.baseline import Baseline
+from captum_cgs._evidence.edits import FROM_OTHERS
 from captum_cgs._evidence.features import Features
 from captum_cgs._evidence.game import Game, Part
 from captum_cgs._evidence.oracle import Asking, Oracle
@@ -24,8 +25,7 @@ class Reason(NamedTuple):
 
 def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: Features) -> Asking[list[Reason]]:
     """Try each part alone, and the sample without it. A feature whose parts do not hold its share gets no reason."""
-    sizes, difference = np.abs(features.strengths), sample.difference(baseline.values)
-    leading = features.read[sizes[features.read] >= tuning.LEADING * sizes.max()]
+    leading, difference = features.leading, sample.difference(baseline.values)
     splits: dict[int, tuple[list[str], Floats]] = {}
     parts: list[Part] = []
     for feature in leading[sample.is_continuous[leading]][: tuning.MOST_LEADING].tolist():
@@ -34,7 +34,7 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
         if is_known.sum() < 2 * tuning.LEAST_PERIODS or not np.ptp(difference[cells][is_known]):
             continue
         # The sample's own levels leave it no offset.
-        kinds, values = split(difference[cells], is_known, has_level=baseline.edits[feature] in ("zero", "given"))
+        kinds, values = split(difference[cells], is_known, has_level=baseline.edits[feature] in ("zero", *FROM_OTHERS))
         if 5 * (len(parts) + len(values)) <= oracle.rows_left:
             splits[feature] = kinds, values
             parts += [Part(cells, each, np.array([player])) for player, each in enumerate(values, len(parts))]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from captum_cgs._evidence import tuning
+from captum_cgs._evidence.features import Features
 from captum_cgs._evidence.lanes import Lanes
 from captum_cgs._evidence.oracle import Asking
 from captum_cgs._evidence.outline import Run, as_mask, outline
@@ -29,13 +30,24 @@ class Located(NamedTuple):
 
 
 def locate(
-    lanes: Lanes, way: float, pairs: int, edge_price: float, rng: np.random.Generator, hint: Floats | None = None
+    lanes: Lanes,
+    features: Features,
+    way: float,
+    pairs: int,
+    edge_price: float,
+    rng: np.random.Generator,
+    hint: Floats | None = None,
 ) -> Asking[Located]:
     """From at most so many `pairs`. A `hint` is each unit's nearness to the evidence, by an earlier search."""
     firsts = lanes.firsts
     is_apart = (np.arange(len(firsts)) < tuning.MOST_SLOTS // 2) | (lanes.reason[firsts] >= 0)  # weak lanes share slots
     regression = Regression(firsts[is_apart], len(lanes))
     regression.add(np.ones((1, len(regression.starts)), bool), np.array([way]))
+    leading = features.leading
+    if features.is_resolved and len(leading) == 2:
+        # The shares of two players are exact. Random sets can miss one, as when cutting an event makes new edges.
+        members = lanes.sample.units.space.feature[lanes.unit[regression.starts]] == leading[:, None]
+        regression.add_totals(members, features.shares[leading])
     amplitude, grain = np.sqrt(lanes.share + tuning.FLOOR / 2), lanes.grain
     if hint is not None:
         amplitude, grain = _focused(regression, lanes, hint[lanes.unit].clip(0, 1))

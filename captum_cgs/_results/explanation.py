@@ -65,8 +65,8 @@ class Explanation:
         masked_value: The quantity with all of `strips` taken out.
         feature_totals: `totals` in the order of `feature_names`. Empty with an `area`, or if they were not measured.
         feature_baselines: Where no baseline was given, the edit that the model chose for each feature: "zero",
-            "median", "low level", "high level", "running median", "usual cycle" or "other features", which is a
-            fit to those. Otherwise empty.
+            "median", "low level", "high level", "running median", "usual cycle", "usual movement" or "other
+            features", which is a fit to those. Otherwise empty.
         interplay: How the two strongest strips act together: "both needed", "either enough" or "added". Empty if there
             are fewer, or that is unclear.
         doubts: A sentence, with a remedy, on each check against the model that this answer failed.

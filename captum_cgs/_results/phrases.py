@@ -42,12 +42,14 @@ _GISTS = {
     "season": "a season{period} in {name}",
     "noise": "noise in {name}",
     "break": "a break in the cycle of {name}",
+    "pause": "a pause in {name}",
 }
 
 
 def gist(kind: str, name: str, period: float, seconds: float, is_forecast: bool) -> str:
     """Such as "high lactate" or "a rhythm of 1.1 Hz in gyroscope z". The period is in steps, and in seconds."""
     length = "" if math.isnan(period) else f" of {in_time(seconds) or f'{roughly(period)} steps'}"
+    kind = "pause" if kind == "break" and not length else kind
     return _GISTS["season" if is_forecast and kind == "rhythm" else kind].format(name=name, period=length)
 
 
@@ -98,7 +100,8 @@ def what(why: Explanation, strips: Sequence[Strip]) -> str:
         case "break":
             furthest = max(np.nan_to_num(part), key=abs)
             side = "above" if furthest > 0 else "below"
-            return f"a break, up to {number(abs(furthest), unit)} {side} its usual cycle{period}"
+            usual = f"cycle{period}" if period else "movement"
+            return f"a break, up to {number(abs(furthest), unit)} {side} its usual {usual}"
     given, usual = held(why, strips)
     if are_codes(why, strip):  # the draws of a Background have no one code between them
         return given if why.baseline == "background" else f"{given}, in place of {usual}"

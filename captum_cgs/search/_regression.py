@@ -14,6 +14,7 @@ from captum_cgs.search._space import Floats, Indices, Masks
 
 _NOISES = 10.0 ** np.arange(-5, 0.6, 0.5)  # to choose from, as shares of a response's prior variance
 _USUAL_NOISE = 0.05
+_TOTALS_WEIGHT = 3
 
 
 class Fit(NamedTuple):
@@ -68,6 +69,11 @@ class Regression:
         usable = np.isfinite(responses)
         self._design = np.concatenate([self._design, 2 * kept[usable].astype(np.float32) - 1])
         self._responses = np.concatenate([self._responses, responses[usable]])
+
+    def add_totals(self, members: Masks, totals: Floats) -> None:
+        """What some slots are known to hold together, more surely than a response tells."""
+        self._design = np.concatenate([self._design, _TOTALS_WEIGHT * members.astype(np.float32)])
+        self._responses = np.concatenate([self._responses, _TOTALS_WEIGHT * totals])
 
     def fit(self, prior: NDArray[np.float32]) -> Fit:
         """`prior` is the covariance of the shares, up to a scale. That and the noise are those of most likelihood."""

@@ -82,6 +82,19 @@ def test_a_model_that_reads_few_cells_gets_just_those(features, steps, strips, l
     assert why.rows < 1500
 
 
+@pytest.mark.parametrize("aspects", [True, False])
+def test_a_model_that_adds_up_a_moment_of_many_features_gets_it_in_all(aspects):
+    x, truth = noise(1, 30, 50), torch.zeros(1, 30, 50)
+    truth[0, 5:, 20:25] = 1
+    why = explain(lambda x: (x * truth).square().sum(1), x, aspects=aspects)
+    assert f1(why.mask, truth) > 0.95
+
+
+def test_a_sharp_event_in_many_features_is_not_widened():
+    x, truth = with_events((20, 60), *((feature, 30, 34) for feature in range(0, 16, 2)))
+    assert f1(explain(lambda x: (x + 0.3).relu().square().sum((1, 2)).sqrt(), x).mask, truth) > 0.85
+
+
 def test_a_long_series_that_is_read_throughout_is_not_sifted_cell_by_cell():
     why = explain(lambda x: x.square().sum((1, 2)), noise(1, 1, 200_000))
     assert why.mask.mean() > 0.99
@@ -134,7 +147,7 @@ def test_a_prediction_that_hardly_moves_has_no_strips(model):
 
 @pytest.mark.parametrize(
     ("max_evals", "draws"),
-    [(None, 16), pytest.param(200, 5, marks=pytest.mark.xfail(reason="too few rows for a second baseline"))],
+    [(None, 16), (200, 6)],
 )
 def test_a_background_shows_a_stuck_sensor(max_evals, draws):
     def stillness(x):

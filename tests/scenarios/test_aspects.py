@@ -97,6 +97,33 @@ def test_a_stuck_sensor_is_a_break_in_the_usual_cycle():
     assert_leads(why, "break", cells(x, (1, 100, 140)), 16)
 
 
+def test_a_pause_in_a_series_with_no_cycle_is_a_break():
+    x = noise(2, 240)
+    x[1, 100:140] = 0.02 * noise(40, seed=1)
+    why = explain(lambda x: torch.exp(-20 * nn.functional.avg_pool1d(x.diff().abs(), 4, 1)).sum((1, 2)), x)
+    assert_leads(why, "break", cells(x, (1, 100, 140)))
+    assert "a pause in feature 1" in str(why)
+    assert "its usual movement" in str(why)
+    assert why.masked_inputs[1, 100:140].std() > 0.5
+
+
+def test_a_level_that_a_rhythm_needs_beside_it():
+    x = slow_waves() + torch.tensor([[1.0], [0.0]])
+    x[1, 80:160] += wave(80, 8)
+    why = explain(lambda x: torch.minimum(10 * power(x[:, 1], 8, cycles=4).mean(1), 3 * x[:, 0].mean(1)), x)
+    assert {(strip.feature, strip.aspect) for strip in why.strips[:2]} == {(0, "level"), (1, "rhythm")}
+
+
+def test_a_plateau_that_is_known_by_its_edges_counts_beside_a_rhythm():
+    """Any piece of it has edges too, and so has any hole in it."""
+    x = with_burst()
+    x[0] = 0.05 * noise(240)
+    x[0, 30:42] += 3
+    why = explain(lambda x: 10 * power(x[:, 1], 8, cycles=4).mean(1) * x[:, 0].diff().abs().amax(1), x)
+    assert {strip.feature for strip in why.strips} == {0, 1}
+    assert f1(why.mask[0], cells(x, (0, 30, 42))[0]) > 0.7
+
+
 @pytest.mark.parametrize("hertz", [10, 22])
 def test_two_models_of_one_eeg_get_the_rhythm_that_each_reads(hertz):
     rate = 128
