@@ -46,6 +46,7 @@ clean-install: $(VENV)/has-dev  ## try a wheel and a git URL, each in a new envi
 oldest: | $(OLDEST)/bin/python  ## the tests on the oldest versions that pyproject.toml allows, none of which an install upgrades
 	sed -n '/setuptools/d; s/.*"\([a-z][a-z0-9-]*\)>=\([0-9.]*\)".*/\1==\2.*/p' pyproject.toml > $(OLDEST)/floors.txt
 	echo 'setuptools<81' >> $(OLDEST)/floors.txt  # the oldest Lightning imports pkg_resources
+	echo 'python-dateutil<3' >> $(OLDEST)/floors.txt  # pandas cannot read the zones of later ones
 	$(OLDEST_PIP) install --quiet --constraint $(OLDEST)/floors.txt --editable '.[test]'
 	$(OLDEST_PIP) list --exclude-editable > $(OLDEST)/before.txt
 	$(OLDEST_PIP) install --quiet --editable '.[parquet]'
