@@ -30,6 +30,6 @@ for _ in range(300):
 
 print(f"Planted: the bearing, from 09:35 to 09:42. Normal hours score up to {anomaly_score(readings[:-1]).max():.2g}.")
 terms = {"feature_names": list(units), "units": units, "times": np.datetime64("2025-05-06T09:00") + np.arange(60)}
-(why,) = CGSMaskAttribution(anomaly_score, time_dim=1).explain(readings[-1:], output_name="The anomaly score", **terms)
+(why,) = CGSMaskAttribution(anomaly_score, time_dim=1).explain(readings[-1:], output_name="the anomaly score", **terms)
 print(why)
 why.plot().savefig("sensor_anomaly.png")

@@ -51,16 +51,16 @@ def is_one_class(why: Explanation) -> bool:
     return why.quantity == "log_odds" and why.target is not None
 
 
-def log_odds(why: Explanation) -> tuple[float, float]:
-    """Of the one class that is explained, for the sample and for the baseline. NaN if there is none."""
+def log_odds(why: Explanation) -> tuple[float, float, float]:
+    """Of the one class that is explained: as given, for the baseline, and without the strips. NaN if there is none."""
     if is_one_class(why):
-        return why.value, why.reference
+        return why.value, why.reference, why.masked_value
     if (index := explained_class(why)) is None or why.reference_prediction is None:
-        return math.nan, math.nan
-    logits = torch.stack([why.prediction.flatten(), why.reference_prediction.flatten()]).double()
+        return math.nan, math.nan, math.nan
+    logits = torch.stack([why.prediction, why.reference_prediction, why.masked_prediction]).reshape(3, -1).double()
     others = logits[:, torch.arange(logits.shape[1], device="cpu") != index]
-    value, reference = (logits[:, index] - others.logsumexp(1)).tolist()
-    return value, reference
+    value, reference, masked = (logits[:, index] - others.logsumexp(1)).tolist()
+    return value, reference, masked
 
 
 def probability(log_odds: float) -> float:
@@ -116,9 +116,9 @@ def figure(why: Explanation, value: float, beside: float) -> str:
 
 
 def capitalised(why: Explanation, text: str) -> str:
-    """The user's own names stay as they are."""
+    """The user's own names stay as they are, but for a leading article."""
     is_a_name = text in (why.class_names or ()) or (why.output_name and text.startswith(why.output_name))
-    return text if is_a_name else text[:1].upper() + text[1:]
+    return text if is_a_name and not text.startswith("the ") else text[:1].upper() + text[1:]
 
 
 def _of_class(why: Explanation, outputs: Tensor | None, log_odds: float) -> Outcome:

@@ -16,7 +16,9 @@ from captum_cgs._results.reasons import (
     has_usual_baseline,
     is_swing,
     mean,
+    rhythm_kind,
     rise,
+    sizes,
     stretch,
     told_aspect,
 )
@@ -35,11 +37,12 @@ _GISTS = {
     "level": "the level of {name}",
     "high level": "a high level of {name}",
     "low level": "a low level of {name}",
-    "trend": "trends in {name}",
+    "trend": "the trend of {name}",
     "rise": "a rising trend in {name}",
     "fall": "a falling trend in {name}",
-    "rhythm": "a rhythm{period} in {name}",
-    "season": "a season{period} in {name}",
+    "rhythm": "a {rhythm}{period} in {name}",
+    "weak": "a weak {rhythm}{period} in {name}",
+    "shifted": "a shifted {rhythm}{period} in {name}",
     "noise": "noise in {name}",
     "break": "a break in the cycle of {name}",
     "pause": "a pause in {name}",
@@ -50,16 +53,17 @@ def gist(kind: str, name: str, period: float, seconds: float, is_forecast: bool)
     """Such as "high lactate" or "a rhythm of 1.1 Hz in gyroscope z". The period is in steps, and in seconds."""
     length = "" if math.isnan(period) else f" of {in_time(seconds) or f'{roughly(period)} steps'}"
     kind = "pause" if kind == "break" and not length else kind
-    return _GISTS["season" if is_forecast and kind == "rhythm" else kind].format(name=name, period=length)
+    return _GISTS[kind].format(name=name, period=length, rhythm="season" if is_forecast else "rhythm")
 
 
-def reason(why: Explanation, reason: Reason, *, timed: bool = True) -> str:
+def reason(why: Explanation, reason: Reason, *, timed: bool = True, even_if_long: bool = False) -> str:
     """Its gist, and if `timed`, its time unless it lasts for most of the series."""
     strip = reason.strip
     if reason.kind == "values" and len(why.series[strip.feature]) == 1:
         return strip.name
     text = gist(reason.kind, strip.name, strip.period, period_in_seconds(why, strip), why.forecast_feature is not None)
-    if not timed or sum(each.length for each in reason.strips) > len(why.series[strip.feature]) / 2:
+    is_long = sum(each.length for each in reason.strips) > len(why.series[strip.feature]) / 2
+    if not timed or (is_long and not even_if_long):
         return text
     if len(reason.strips) == 1:
         return f"{text} {at(why, strip)}"
@@ -85,18 +89,19 @@ def at(why: Explanation, strip: Strip) -> str:
 def what(why: Explanation, strips: Sequence[Strip]) -> str:
     """What one strip or like strips held, in the feature's unit."""
     strip, unit = strips[0], why.unit_of(strips[0].feature)
+    against = "against a usual" if has_usual_baseline(why, strip) else "against"
+    if both := compared(why, strips):
+        return f"{both[0]}, {against} {both[1].removeprefix('a ' if 'usual' in against else '')}"
     part = np.concatenate([stretch(why, each)[1] for each in strips])
     spread = math.sqrt(mean(np.square(part)))
     period = "" if math.isnan(strip.period) else f" of {_steps_and_time(why, strip)}"
     match strip.aspect:
         case "rhythm":
-            noun = "rhythm" if why.forecast_feature is None else "season"
-            return f"a {noun}{period}, size {roughly(math.sqrt(2) * spread, unit)}"  # a sine's amplitude
+            return _rhythm(why, strip, math.sqrt(2) * spread)  # a sine's amplitude
         case "noise":
             return f"noise of size {roughly(spread, unit)}"
         case "trend":
-            change = rise(stretch(why, strip)[1])
-            return f"a {'rise' if change > 0 else 'fall'} of {number(abs(change), unit)}"
+            return _trend(rise(stretch(why, strip)[1]), unit)
         case "break":
             furthest = max(np.nan_to_num(part), key=abs)
             side = "above" if furthest > 0 else "below"
@@ -106,8 +111,28 @@ def what(why: Explanation, strips: Sequence[Strip]) -> str:
     if are_codes(why, strip):  # the draws of a Background have no one code between them
         return given if why.baseline == "background" else f"{given}, in place of {usual}"
     level = "a level of " if told_aspect(why, strip) == "level" else ""
-    against = "against a usual" if has_usual_baseline(why, strip) else "against"
     return f"{level}{given}, {against} {usual.removesuffix(f' {unit}')}"
+
+
+def compared(why: Explanation, strips: Sequence[Strip]) -> tuple[str, str] | None:
+    """The sample's own rhythm or trend and the baseline's, if that has one too."""
+    strip, unit = strips[0], why.unit_of(strips[0].feature)
+    if (both := sizes(why, strip)) is None:
+        return None
+    own, usual = both
+    if strip.aspect == "trend":
+        return _trend(own, unit), _trend(usual, "")
+    timing = " with other timing" if rhythm_kind(why, strip) == "shifted" else ""
+    return _rhythm(why, strip, own), f"{roughly(usual)}{timing}"
+
+
+def _rhythm(why: Explanation, strip: Strip, size: float) -> str:
+    noun = "rhythm" if why.forecast_feature is None else "season"
+    return f"a {noun} of {_steps_and_time(why, strip)}, size {roughly(size, why.unit_of(strip.feature))}"
+
+
+def _trend(change: float, unit: str) -> str:
+    return f"a {'fall' if change < 0 else 'rise'} of {number(abs(change), unit)}"
 
 
 def held(why: Explanation, strips: Sequence[Strip]) -> tuple[str, str]:

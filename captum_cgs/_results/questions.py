@@ -27,6 +27,7 @@ class Question:
     """Why this prediction?"""
 
     legend: ClassVar[dict[str, str]] = {}  # other words for the keys of a picture
+    tells_interplay: ClassVar = True  # and so names the second reason, however weak
 
     def headline(self, why: Explanation) -> list[str]:
         return wording.why_headline(why)
@@ -55,26 +56,23 @@ class Versus(Question):
 
     rival: int
 
+    tells_interplay: ClassVar = False
+
     def headline(self, why: Explanation) -> list[str]:
         (own, rival), probabilities = self._names(why), why.probabilities(why.prediction)
         assert probabilities is not None
         own_share, rival_share = (percent(float(probabilities[0, each])) for each in (why.target, self.rival))
+        first = f"{outcome.capitalised(why, own)} ({own_share})"
         if why.value < 0:
-            sentences = [f"{outcome.capitalised(why, own)} ({own_share}) trails {rival} ({rival_share})."]
-            sentences += [f"For {own}: {wording.named(why, wording.main_reasons(why))}."] if why.strips else []
+            sentences = [f"{first} trails {rival} ({rival_share}).", *wording.side(why, f"For {own}")]
         else:
-            because = f", mainly because of {wording.named(why, wording.main_reasons(why))}" if why.strips else ""
-            sentences = [f"{outcome.capitalised(why, own)} ({own_share}) rather than {rival} ({rival_share}){because}."]
-        if why.strips:
-            these = "that" if len(why.strips) == 1 else "these strips"
-            leader = rival if why.masked_value < 0 else own
-            if math.isfinite(why.masked_value):
-                sentences.append(f"Without {these}, {_lead(leader, why.masked_value)}.")
-        else:
+            sentences = [f"{first} rather than {rival} ({rival_share}){wording.because(why)}."]
+        if not why.strips:
             sentences.append(f"No strip speaks more for {own} than for {rival}.")
-        if against := wording.main_reasons(why, is_against=True):
-            sentences.append(f"For {rival}: {wording.named(why, against)}.")
-        return sentences
+        elif math.isfinite(why.masked_value):
+            leader = rival if why.masked_value < 0 else own
+            sentences.append(f"Without {wording.all_strips(why)}, {_lead(leader, why.masked_value)}.")
+        return sentences + wording.side(why, f"For {rival}", is_against=True)
 
     def describe(self, why: Explanation, strip: Strip) -> str:
         own, rival = self._names(why)
@@ -97,6 +95,7 @@ class Change(Question):
     """Why did the output move? The explanation's `baselines` are the inputs before, and its `inputs` those after."""
 
     legend: ClassVar = {"speaks for": "moved it", "speaks against": "pushed back", "without the strips": "before"}
+    tells_interplay: ClassVar = False
 
     def headline(self, why: Explanation) -> list[str]:
         subject, was, now, undone = outcome.before_and_after(why)
@@ -112,15 +111,17 @@ class Change(Question):
             is_same = np.array_equal(np.concatenate(why.series), np.concatenate(why.baseline_series), equal_nan=True)
             sentences.append("The inputs are the same." if is_same else "No difference between the inputs stands out.")
         if why.strips:
-            sentences.append(f"The main cause: {self._named(why, wording.main_reasons(why))}.")
-            sentences.append(
-                f"With {'that as it was' if len(why.strips) == 1 else 'all strips as they were'}: {undone}."
-            )
+            main, these = wording.main_reasons(why), wording.all_strips(why)
+            extent = "Part of the" if wording.are_minor(why, main) else "The main"
+            sentences.append(f"{extent} cause: {self._named(why, main)}.")
+            sentences.append(f"With {these} as {'it was' if these == 'this' else 'they were'}: {undone}.")
         if against := wording.main_reasons(why, is_against=True):
             sentences.append(f"Pushing the other way: {self._named(why, against)}.")
         return sentences
 
     def what(self, why: Explanation, strips: Sequence[Strip]) -> str:
+        if compared := phrases.compared(why, strips):
+            return f"has {compared[0]}, and had {compared[1]}"
         if strips[0].aspect not in ("values", "level"):
             return f"differs by {phrases.what(why, strips)}"
         now, was = phrases.held(why, strips)

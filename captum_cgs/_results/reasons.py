@@ -92,10 +92,14 @@ def _is_centred(why: Explanation) -> bool:
 
 
 def _kind(why: Explanation, strip: Strip, is_centred: bool) -> str:
-    """The aspect, or more exactly "high", "low", "swing", "missing", "high level", "low level", "rise" or "fall"."""
+    """The aspect, or more exactly such as "high", "swing", "missing", "low level" or "rise": see `phrases.gist`."""
     aspect, (given, part) = told_aspect(why, strip), stretch(why, strip)
     if aspect == "trend":
-        return "rise" if rise(part) > 0 else "fall"
+        change, both = rise(part), sizes(why, strip)
+        is_own = both is None or both[0] / change > 1 / 2  # a flat series does not fall because others rise
+        return aspect if not is_own else "rise" if change > 0 else "fall"
+    if aspect == "rhythm":
+        return rhythm_kind(why, strip)
     if aspect not in ("values", "level") or are_codes(why, strip):
         return aspect
     if np.isnan(given).all():
@@ -109,6 +113,37 @@ def _kind(why: Explanation, strip: Strip, is_centred: bool) -> str:
         return aspect
     direction = "high" if change > 0 else "low"
     return direction if aspect == "values" else f"{direction} level"
+
+
+def rhythm_kind(why: Explanation, strip: Strip) -> str:
+    """What sets it apart from the baseline's: that it is there or stronger, that it is "weak", or "shifted"."""
+    if (both := sizes(why, strip)) is None:
+        return "rhythm"
+    if abs(both[0] - both[1]) < _amplitude(stretch(why, strip)[1], strip.period) / 2:
+        return "shifted"
+    return "weak" if both[0] < both[1] else "rhythm"
+
+
+def sizes(why: Explanation, strip: Strip) -> tuple[float, float] | None:
+    """Of a rhythm or a trend that the baseline has too: in the sample, and there. Its `part` is only the difference."""
+    if strip.aspect not in ("rhythm", "trend"):
+        return None
+    given, part = stretch(why, strip)
+    series = given, why.baseline_series[strip.feature][strip.start : strip.stop], part
+    own, usual, difference = (
+        rise(each) if strip.aspect == "trend" else _amplitude(each, strip.period) for each in series
+    )
+    return (own, usual) if abs(usual) > abs(difference) / 4 > 0 else None
+
+
+def _amplitude(values: NDArray[np.float64], period: float) -> float:
+    """Of the sine of that period, fitted beside a line. The taper keeps other periods out. NaN if too few are known."""
+    steps = np.flatnonzero(np.isfinite(values))
+    if not (len(steps) > 4 and len(steps) >= period):
+        return math.nan
+    angles, taper = 2 * np.pi * steps / period, np.sin(np.pi * (steps + 0.5) / len(values))
+    shapes = np.stack([np.sin(angles), np.cos(angles), np.ones(len(steps)), steps / len(values)], 1)
+    return math.hypot(*np.linalg.lstsq(shapes * taper[:, None], values[steps] * taper, rcond=1e-3)[0][:2])
 
 
 def told_aspect(why: Explanation, strip: Strip) -> str:

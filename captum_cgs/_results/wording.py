@@ -41,15 +41,23 @@ def why_headline(why: Explanation) -> list[str]:
     """The prediction, its main reasons, and what it is without the strips."""
     if why.stored_summary is not None:
         return [why.stored_summary]
-    told, (value, reference) = outcome(why), log_odds(why)
+    told, (value, reference, masked) = outcome(why), log_odds(why)
     step = probability(value) - probability(reference)
     is_near = abs(value - reference) < _SMALL_LOG_ODDS and abs(step) < _SMALL_STEP
     if value > 0 and reference > 0 and (is_near or value < reference):
         return _in_the_baselines_class(why, told, percent(probability(reference)), is_near)
-    sentences = _because(why, told) if why.strips else _without_strips(why, told)
-    if against := main_reasons(why, is_against=True):
-        sentences.append(f"Pushing the other way: {named(why, against)}.")
-    return sentences
+    if why.objective == "drop" and not why.is_classifier and why.against and why.value < why.reference:
+        return _below_the_baseline(why, told)
+    if not why.strips:
+        sentences = _without_strips(why, told)
+    elif told.passed_over:
+        sentences = [f"{told.statement}.", f"For {told.passed_over}: {named(why)}.", *_test_of_strips(why, told)]
+    elif value > reference > 0 and masked > 0:  # the class stands without the strips
+        shared = f"{told.statement}, which the baseline gets too ({percent(probability(reference))})."
+        sentences = [shared, f"It is surer here{because(why)}.", *_test_of_strips(why, told)]
+    else:
+        sentences = [f"{told.statement}{because(why)}.", *_test_of_strips(why, told)]
+    return sentences + side(why, "Pushing the other way", is_against=True)
 
 
 def doubts(why: Explanation) -> list[str]:
@@ -58,18 +66,52 @@ def doubts(why: Explanation) -> list[str]:
 
 def main_reasons(why: Explanation, *, is_against: bool = False) -> list[Reason]:
     """The few on one side that are not far weaker than the strongest of all."""
-    side = [reason for reason in why.reasons if reason.is_against == is_against]
+    own = [reason for reason in why.reasons if reason.is_against == is_against]
     least = _MAIN * max((reason.strength for reason in why.reasons), default=0)
     fewest = 0 if is_against else 2 if _tells_interplay(why) else 1
-    return [reason for place, reason in enumerate(side[:_MOST_NAMED]) if place < fewest or reason.strength >= least]
+    return [reason for place, reason in enumerate(own[:_MOST_NAMED]) if place < fewest or reason.strength >= least]
 
 
-def named(why: Explanation, reasons: list[Reason]) -> str:
-    """The first with its time, and the others with theirs only where they might be mistaken for each other."""
+def because(why: Explanation, *, is_against: bool = False) -> str:
+    """A clause on the main reasons of one side, if it has any."""
+    main = main_reasons(why, is_against=is_against)
+    extent = "partly" if are_minor(why, main) else "mainly"
+    return f", {extent} because of {named(why, is_against=is_against)}" if main else ""
+
+
+def side(why: Explanation, heading: str, *, is_against: bool = False) -> list[str]:
+    """A sentence on the main reasons of one side, if it has any."""
+    text = named(why, is_against=is_against)
+    return [f"{heading}: {text}."] if text else []
+
+
+def all_strips(why: Explanation) -> str:
+    """What is taken out for `masked_value`, as seen from the main reasons."""
+    main = len(main_reasons(why))
+    these = ["this", "these two", "these three"][main - 1]
+    weaker = sum(not reason.is_against for reason in why.reasons) - main
+    return f"{these.split()[0]} and {counted(weaker, 'weaker reason')}" if weaker else these
+
+
+def are_minor(why: Explanation, main: list[Reason]) -> bool:
+    """Whether they carry less than half of all that pushes their way."""
+    carried = sum(reason.contribution for reason in main)
+    shares = [*(strip.contribution for strip in why.strips + why.against), why.rest]
+    return abs(carried) < sum(abs(share) for share in shares if share * carried > 0) / 2
+
+
+def named(why: Explanation, *, is_against: bool = False) -> str:
+    """The main reasons of one side. The first has its time, and so have those that might be mistaken for another."""
+    reasons, others = main_reasons(why, is_against=is_against), main_reasons(why, is_against=not is_against)
     gists = [phrases.reason(why, reason, timed=False) for reason in reasons]
-    subjects = [(reason.strip.feature, reason.strip.aspect == "rhythm") for reason in reasons]
-    is_timed = [place == 0 or subjects.count(subject) > 1 for place, subject in enumerate(subjects)]
-    texts = [phrases.reason(why, each, timed=timed) for each, timed in zip(reasons, is_timed, strict=True)]
+    subjects = [(reason.strip.feature, reason.strip.aspect == "rhythm") for reason in reasons + others]
+    opposed = {phrases.reason(why, reason, timed=False) for reason in others}
+    texts = [
+        phrases.reason(
+            why, reason, timed=place == 0 or subjects.count(subjects[place]) > 1, even_if_long=gist in opposed
+        )
+        for place, (reason, gist) in enumerate(zip(reasons, gists, strict=True))
+    ]
     groups: list[list[str]] = []  # one rhythm in several features is said once
     for place, text in enumerate(texts):
         if place and texts[place - 1] == gists[place - 1] and _share_a_rhythm(*reasons[place - 1 : place + 1]):
@@ -128,47 +170,38 @@ def _share_a_rhythm(reason: Reason, other: Reason) -> bool:
 
 def _in_the_baselines_class(why: Explanation, told: Outcome, baseline: str, is_near: bool) -> list[str]:
     """The baseline gets the predicted class too, at least about as surely. So the strips for it are not the story."""
-    against = main_reasons(why, is_against=True)
+    alike = f"sets this sample apart: {told.statement}, and the baseline gets {baseline}."
     if not is_near:
-        cause = f", because of {named(why, against)}" if against else ""
-        sentences = [f"{told.statement}, but less surely than the baseline ({baseline}){cause}."]
+        sentences = [
+            f"{told.statement}, but less surely than the baseline ({baseline}){because(why, is_against=True)}."
+        ]
+    elif any(reason.strength >= _SMALL_LOG_ODDS for reason in why.reasons):
+        sentences = [f"On balance nothing {alike}"]
+        sentences += side(why, "Pushing against it", is_against=True)
     else:
-        sentences = [f"Nothing sets this sample apart: {told.statement}, and the baseline gets {baseline}."]
-        if not any(reason.strength >= _SMALL_LOG_ODDS for reason in why.reasons):
-            return sentences
-        sentences += [f"Pushing against it: {named(why, against)}."] if against else []
-    return sentences + ([f"Pushing for it: {named(why, main_reasons(why))}."] if why.strips else [])
+        return [f"Nothing {alike}"]
+    return sentences + side(why, "Pushing for it")
 
 
-def _because(why: Explanation, told: Outcome) -> list[str]:
-    main = main_reasons(why)
-    weaker = sum(not reason.is_against for reason in why.reasons) - len(main)
-    these = ["this", "these two", "these three"][len(main) - 1]
-    if weaker:
-        these = f"{these.split()[0]} and {counted(weaker, 'weaker reason')}"
-    if told.passed_over:
-        sentences = [f"{told.statement}.", f"For {told.passed_over}: {named(why, main)}."]
-    else:
-        extent = "partly" if _are_minor(why, main) else "mainly"
-        sentences = [f"{told.statement}, {extent} because of {named(why, main)}."]
-    if _tells_interplay(why):
-        sentences.append(_INTERPLAY[why.interplay][len(main) > 2])
-    if told.masked:
-        sentences.append(f"Without {these}{f', {told.passed_over} gets' if told.passed_over else ':'} {told.masked}.")
-    return sentences
+def _below_the_baseline(why: Explanation, told: Outcome) -> list[str]:
+    """A target asks what raises the output. Where that is outweighed, what lowers it is the story."""
+    return [
+        f"{told.statement}, below the baseline's {ends(why)[0]}{because(why, is_against=True)}.",
+        *side(why, "Pushing it up"),
+    ]
 
 
-def _are_minor(why: Explanation, main: list[Reason]) -> bool:
-    """Whether they carry less than half of all that pushes their way."""
-    carried = sum(reason.contribution for reason in main)
-    shares = [*(strip.contribution for strip in why.strips), why.rest]
-    return abs(carried) < sum(abs(share) for share in shares if share * carried > 0) / 2
+def _test_of_strips(why: Explanation, told: Outcome) -> list[str]:
+    """How the strongest act together, and what becomes of the prediction without them all."""
+    sentences = [_INTERPLAY[why.interplay][len(main_reasons(why)) > 2]] if _tells_interplay(why) else []
+    result = f", {told.passed_over} gets" if told.passed_over else ":"
+    return sentences + ([f"Without {all_strips(why)}{result} {told.masked}."] if told.masked else [])
 
 
 def _tells_interplay(why: Explanation) -> bool:
     """It is about the two strongest strips, so it is told only where each leads a reason."""
     leading = [reason.strip for reason in why.reasons[:2] if not reason.is_against]
-    return bool(why.interplay) and set(leading) == set(why.strips[:2])
+    return bool(why.interplay) and why.question.tells_interplay and set(leading) == set(why.strips[:2])
 
 
 def _without_strips(why: Explanation, told: Outcome) -> list[str]:

@@ -34,7 +34,7 @@ def test_versus_leaves_out_what_two_classes_share(model):
     assert spans(fish.strips) == [(0, 5, 15, 5), (1, 20, 24, 2)]
     assert (dog.value, dog.reference, dog.question.rival) == (pytest.approx(2), pytest.approx(0, abs=1e-5), 1)
     assert dog.summary.startswith("cat (88%) rather than dog (12%), mainly because of")
-    assert dog.summary.endswith("Without that, they are even.")
+    assert dog.summary.endswith("Without this, they are even.")
     assert "against dog" in str(dog)
     assert cgs.attribute(inputs, 0, versus=torch.tensor([1, 2])).equal(torch.stack([dog.mask, fish.mask]))
 
@@ -44,6 +44,26 @@ def test_versus_the_predicted_class_tells_why_not(cgs):
     assert (spans(why.strips), spans(why.against)) == ([], [(1, 20, 24, -2)])
     assert why.summary.startswith("dog (12%) trails cat (88%).")
     assert why.describe(why.against[0]).endswith("speaks for cat.")
+
+
+def test_versus_and_change_own_up_to_the_reasons_that_they_do_not_name():
+    inputs, total = torch.eye(8, 20)[None], lambda x: x.sum((1, 2))
+    (why,) = CGSMaskAttribution(lambda x: torch.stack([total(x), 0 * total(x)], 1), time_dim=-1).explain(
+        inputs, 0, versus=1
+    )
+    assert "partly because of" in why.summary
+    assert "Without these and 5 weaker reasons, they are even." in why.summary
+    (why,) = CGSMaskAttribution(total, time_dim=-1).explain_change(0 * inputs, inputs)
+    assert "Part of the cause" in why.summary
+    assert why.summary.endswith("With these and 5 weaker reasons as they were: 0.")
+
+
+def test_a_changed_season_is_told_by_both_sizes_and_is_no_main_cause_beside_a_large_step():
+    season = torch.sin(torch.arange(96) * torch.pi / 12)[None, None]
+    cgs = CGSMaskAttribution(lambda x: x[:, 0].unflatten(1, (4, 24)).mean(1))
+    (why,) = cgs.explain_change(100 + 5 * season, 300 + 15 * season, feature_names=["load"], output_name="load")
+    assert "The main cause: load throughout was 100, is 300. With this and 1 weaker reason" in why.summary
+    assert "has a season of 24 steps, size 15, and had 5" in str(why)
 
 
 def test_versus_with_an_area():
@@ -104,7 +124,7 @@ def test_a_change_between_frames_is_matched_by_column_and_told_in_their_times():
     (why,) = cgs.explain_change(before[["heat", "load"]], after, output_name="demand", units={"heat": "°C"})
     assert why.summary == (
         "demand was 120, and is 140. The main cause: heat from 2026-03-02 02:00 to 03:00 was 20 °C, is 30 °C. "
-        "With that as it was: 120."
+        "With this as it was: 120."
     )
     assert why.rows <= 60
 

@@ -132,24 +132,74 @@ def test_reasons_that_carry_little_are_not_called_the_main_ones():
 
 
 def test_a_sample_like_the_baseline_is_not_given_reasons():
-    why, first = (
-        handmade.patient(reference=0.7),
-        "Nothing sets this sample apart: died (73%), and the baseline gets 67%.",
-    )
-    assert replace(why, strips=why.strips[1:]).summary == first
-    assert why.summary.startswith(f"{first} Pushing for it: high Lactate")  # strong strips that cancel are still named
+    why, alike = handmade.patient(reference=0.7), "sets this sample apart: died (73%), and the baseline gets 67%."
+    assert replace(why, strips=why.strips[1:]).summary == f"Nothing {alike}"
+    assert why.summary.startswith(f"On balance nothing {alike} Pushing for it: high Lactate")  # strong strips cancel
     assert handmade.patient(reference=-0.1, value=0.2).summary.startswith("died")
 
 
 def test_a_logit_of_the_baselines_class_is_told_likewise():
     why = handmade.runner(quantity="output", reference_prediction=torch.tensor([-3.0, 2.5]))
-    assert why.summary.startswith("Nothing sets this sample apart: Running (99.8%), and the baseline gets 99.6%.")
+    assert "nothing sets this sample apart: Running (99.8%), and the baseline gets 99.6%." in why.summary
 
 
 def test_a_sample_that_is_less_sure_than_the_baseline_is_told_by_what_speaks_against():
     why = handmade.patient(reference=3.0)
     why = replace(why, against=(replace(why.against[0], contribution=-5.5),))
-    assert why.summary.startswith("died (73%), but less surely than the baseline (95%), because of low Pulse from")
+    assert why.summary.startswith("died (73%), but less surely than the baseline (95%), mainly because of low Pulse")
+
+
+def test_strips_that_only_add_to_the_baselines_class_are_not_called_its_cause():
+    why = handmade.patient(value=8.5, reference=5.5, masked_value=5.3, prediction=torch.tensor([8.5]))
+    assert why.summary == (
+        "died (over 99.9%), which the baseline gets too (99.6%). It is surer here, mainly because of high Lactate from "
+        "2025-03-01 14:00 to 22:00 and high Age. Without these two: 99.5%."
+    )
+    assert replace(why, masked_value=-1.0).summary.startswith("died (over 99.9%), mainly because of")
+
+
+def test_a_target_below_the_baseline_is_told_by_what_lowers_it():
+    why = handmade.explanation(torch.eye(2, 9), [(0, 0, 1, 8.0)], [(1, 1, 2, -28.0)])
+    assert why.summary == (
+        "The output is -20, below the baseline's 0, mainly because of high feature 1 at step 1. "
+        "Pushing it up: high feature 0 at step 0."
+    )
+
+
+def test_one_finding_on_both_sides_is_told_apart_by_its_times():
+    inputs = torch.ones(2, 48).index_fill(1, torch.arange(4), -9)
+    why = handmade.explanation(inputs, [(0, 10, 20, 3.0), (1, 4, 40, 2.0)], [(1, 44, 48, -2.0)])
+    assert "and high feature 1 at steps 4-39." in why.summary
+    assert why.summary.endswith("Pushing the other way: high feature 1 at steps 44-47.")
+
+
+def test_an_article_before_the_outputs_name_starts_a_sentence_in_capitals():
+    why = handmade.explanation(torch.eye(2, 9), [(0, 0, 1, 8.0)], output_name="the score")
+    assert why.summary.startswith("The score is 8")
+    assert why.describe(why.strips[0]).endswith("adds 8 to the score.")
+
+
+STEPS = np.arange(96.0)
+SEASON, SLOPE = np.sin(2 * np.pi * STEPS / 24), STEPS / 95 - 0.5
+
+
+@pytest.mark.parametrize(
+    ("aspect", "own", "usual", "gist", "what"),
+    [
+        ("rhythm", 15 * SEASON, 12 * SEASON, "a rhythm of", "a rhythm of 24 steps, size 15, against a usual 12"),
+        ("rhythm", 2 * SEASON, 12 * SEASON, "a weak rhythm of", "a rhythm of 24 steps, size 2, against a usual 12"),
+        ("rhythm", -12 * SEASON, 12 * SEASON, "a shifted rhythm", "size 12, against a usual 12 with other timing"),
+        ("rhythm", 15 * SEASON + 90 * SLOPE, 90 * SLOPE, "a rhythm of", "a rhythm of 24 steps, size 15"),
+        ("trend", 2 * SLOPE, 30 * SLOPE, "the trend of", "a rise of 2, against a usual rise of 30"),
+        ("trend", -20 * SLOPE, 10 * SLOPE, "a falling trend", "a fall of 20, against a usual rise of 10"),
+    ],
+)
+def test_a_rhythm_or_trend_that_the_baseline_has_too_is_told_by_both_sizes(aspect, own, usual, gist, what):
+    strip = Strip(0, "load", 0, 96, 1.0, 5.0, aspect=aspect, period=24 if aspect == "rhythm" else math.nan)
+    why = handmade.explanation(torch.tensor(100 + own[None]), [], baseline="background")
+    why = replace(why, strips=(replace(strip, part=own - usual),), baselines=torch.tensor(100 + usual[None]))
+    assert f"because of {gist}" in why.summary
+    assert column(why, "what")[0].endswith(what)
 
 
 def test_a_static_value_has_no_level_and_no_median():
