@@ -21,7 +21,7 @@ def sampled_indices(loader: Any, seed: int) -> set[int]:
         return set()
     sampler = copy.copy(loader.sampler)
     if hasattr(sampler, "generator") and isinstance(given := sampler.generator, torch.Generator | None):
-        own = torch.Generator(torch.get_default_device()).manual_seed(seed)
+        own = torch.Generator(torch.empty(0).device).manual_seed(seed)
         sampler.generator = own if given is None else torch.Generator(given.device).set_state(given.get_state())
         return set(map(int, sampler))
     with RandomState(seed=seed) as random_state:
@@ -40,7 +40,7 @@ class Batches:
     def __init__(self, loader: Any, indices: Iterable[int], size: int | None) -> None:
         self._loader, self._indices = loader, sorted(indices)
         # For the workers' seeds, which would otherwise come from the shared one.
-        self._generator = torch.Generator(torch.get_default_device()) if self._indices else None
+        self._generator = torch.Generator(torch.empty(0).device) if self._indices else None
         self.size: int | None = (size or min(loader.batch_size, MAX_SIZE)) if self._indices else None
         self.data_set_size = len(loader.dataset) if self._indices else None
 

@@ -82,7 +82,8 @@ class ArrayReader:
             tensor = tensor.to(self._float_type(name, tensor))
         if name not in _INPUTS:  # the other arguments follow the inputs
             return tensor
-        return tensor.to(torch.get_default_device() if self._weight is None else self._weight.device)
+        # In torch 2.3, get_default_device overlooks `with torch.device(...)`.
+        return tensor.to((torch.empty(0) if self._weight is None else self._weight).device)
 
     def _float_type(self, name: str, values: Tensor) -> torch.dtype:
         usual = torch.get_default_dtype()
