@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ["NUMBA_NUM_THREADS"] = "1"  # or aeon gives torch a thread for each core, and they wait for the busy ones
+
+
+@pytest.fixture(autouse=True)
+def _nothing_stays_compiled():
+    """Once anything is compiled, as by an export in torch 2.3, all calls in the process keep to a few sizes."""
+    yield
+    getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).clear()
 
 
 @pytest.fixture

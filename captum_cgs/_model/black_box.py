@@ -17,7 +17,7 @@ from captum_cgs._model.errors import ROW_ADVICE, OutputShapeError
 _CPU_CALL = 256, 2**17
 _ACCELERATOR_CALL = 4096, 2**22
 _SMALLER_SIZES = 192, 24, 8, 3, 1  # they add up to any count, so that no call needs padding
-_LARGE_CALL = 32
+_LARGE_CALL = 24  # one of those, or a compiled model might never meet one
 
 
 class BlackBox:

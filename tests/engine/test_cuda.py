@@ -82,7 +82,6 @@ def test_a_compiled_model():
         )
     finally:
         torch.compiler.reset()
-        torch._dynamo.utils.counters.clear()
 
 
 def test_the_other_questions():

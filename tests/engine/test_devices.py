@@ -166,12 +166,10 @@ def test_a_model_that_is_compiled_for_each_size(form):
             torch.testing.assert_close(found[0].prediction, planted.network()(planted.series(samples))[0])
     finally:
         torch.compiler.reset()
-        torch._dynamo.utils.counters.clear()
     assert len(sizes) == len(set(sizes)) <= 7
 
 
 def test_any_other_model_gets_each_request_in_one_call():
-    torch._dynamo.utils.counters.clear()
     box = BlackBox(model := planted.Recorder(), Batch.checked(planted.series(1), -1))
     box.outputs([planted.series(77)], torch.zeros(77, dtype=torch.long))
     assert list(map(len, model.calls)) == [77]

@@ -195,7 +195,9 @@ def test_a_model_that_samples_from_the_same_seed_in_every_call_is_random():
     assert found.noise.mean().item() == pytest.approx(3, rel=0.15)
 
 
-def test_rows_that_mix_only_in_large_calls_are_refused():
+@pytest.mark.parametrize("has_compiled", [False, True])
+def test_rows_that_mix_only_in_large_calls_are_refused(monkeypatch, has_compiled):
+    monkeypatch.setattr("captum_cgs._model.black_box.has_compiled", lambda: has_compiled)
     with pytest.raises(ValueError, match="depends on the other rows"):
         attribute(lambda x: planted.model(x - x.mean(0) * (len(x) > 16)), planted.series(1))
 
