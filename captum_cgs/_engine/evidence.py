@@ -104,7 +104,7 @@ def _oracles(choice: Choice, objective: Objective, batch: Batch, rows: int) -> I
 
 def _refuse_failures(number: int, sample: Sample, oracle: Oracle, answer: Answer) -> None:
     """Never pass off a model's NaN or its noise as an answer."""
-    strips, against, masked = answer.weighed
+    strips, against, masked, _ = answer.weighed
     if oracle.rows_left <= 0 or not sample.differs_from(answer.baseline.values).any():
         return
     if np.isnan(masked) or (not strips and not against and np.isnan(answer.scales.way)):

@@ -26,6 +26,7 @@ class Baseline(NamedTuple):
     edits: tuple[str, ...]  # for each feature; "given" where it was not chosen
     periods: Floats  # for each feature, of its usual cycle, or NaN
     draws: Draws | None = None
+    by_feature: Floats | None = None  # (features, outputs): the change with each taken out alone, if that is known
 
 
 def propose_baselines(sample: Sample, oracle: Oracle) -> Asking[list[Baseline]]:
@@ -83,14 +84,14 @@ def _picked(sample: Sample, goal: Goal, edits: list[Edit]) -> Asking[list[Baseli
     affordable = max(goal.oracle.rows_left, 0) // 8
     offer = Offer(sample, goal, [edits[0], *[edit for edit in edits[1:] if edit.applies.any()][:affordable]])
     baselines = []
-    for choice, change in (yield from leaders(offer)):
+    for choice, change, by_feature in (yield from leaders(offer)):
         names, periods = np.full(len(choice), "given", object), np.full(len(choice), np.nan)
         for number, edit in enumerate(offer.edits):
             chosen = (choice == number) & edit.applies
             names[chosen] = edit.name
             if edit.periods is not None:
                 periods[chosen] = edit.periods[chosen]
-        baselines.append(Baseline(offer.values(choice), change, tuple(names), periods))
+        baselines.append(Baseline(offer.values(choice), change, tuple(names), periods, by_feature=by_feature))
     if not goal.is_met(baselines[0].change) or "draw" in baselines[0].edits:
         return (yield from without_pauses(sample, goal)) + baselines
     return baselines

@@ -5,6 +5,7 @@ A choice is the number of an edit for each feature. The first edit is the defaul
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,12 @@ from captum_cgs._evidence.sample import Sample
 from captum_cgs.search._space import Floats, Indices, Masks
 
 _AS_GIVEN, _ZERO = -1, 1  # in a choice; zero is the second edit wherever it is offered
+
+
+class Leader(NamedTuple):
+    choice: Indices
+    change: Floats  # in the outputs
+    by_feature: Floats | None = None  # (features, outputs): with each edited alone, if that was asked
 
 
 @dataclass(frozen=True)
@@ -52,12 +59,12 @@ class Offer:
         return self.goal.oracle.changes(len(choices), rows, are_proposals=len(self.edits) > 1)
 
 
-def leaders(offer: Offer) -> Asking[list[tuple[Indices, Floats]]]:
-    """The best choice and perhaps another, each with the change in the outputs that it makes."""
+def leaders(offer: Offer) -> Asking[list[Leader]]:
+    """The best choice, and perhaps another."""
     applies, energies, goal = offer.applies, offer.energies, offer.goal
     whole = np.arange(len(applies))[:, None] * applies
     if len(whole) == 1:
-        return [(whole[0], (yield from offer.changes(whole))[0])]
+        return [Leader(whole[0], (yield from offer.changes(whole))[0])]
     groups = in_groups(np.flatnonzero(applies[0]), applies.shape[1], goal.oracle.rows_left)
     if len(groups) < np.clip(applies[0].sum(), 2, tuning.GROUPS):  # a lone feature, or too few rows to test each
         groups = groups[:0]
@@ -74,7 +81,10 @@ def leaders(offer: Offer) -> Asking[list[tuple[Indices, Floats]]]:
     if offer.edits[_ZERO].name == "zero":
         # A sample's own edits hide its levels, and a constant, such as a standardised age, has no other edit.
         is_near = merits[_ZERO] * tuning.LEVEL_HANDICAP**2 >= merits.max() != 0
-        if _only_zero_undoes(goal, change, changes[_ZERO]) and (is_near or judge.holds_zero):
+        is_flat = offer.edits[choice.max()].handicap != tuning.HANDICAP
+        is_dwarfed = goal.oracle.is_directed and is_flat and 4 * abs(change[0]) < abs(changes[_ZERO, 0])
+        is_needed = _only_zero_undoes(goal, change, changes[_ZERO])
+        if (is_needed and is_near) or ((is_needed or is_dwarfed) and judge.holds_zero):
             choice, change = whole[_ZERO], changes[_ZERO]
         constants = (energies[0] == 0) & applies[_ZERO] & ((goal.undone(alone) > tuning.FAINT * goal.whole) @ groups)
         if (constants & (choice != _ZERO)).any() and judge.holds_zero:
@@ -83,9 +93,12 @@ def leaders(offer: Offer) -> Asking[list[tuple[Indices, Floats]]]:
                 choice, change = lowered[0], together
     if not goal.is_met(change):
         choice, change = yield from judge.with_swaps(choice, change)
+    merits = judge.merits(whole, changes, is_last_resort=True)
     merits[(whole != choice) @ judge.relevance < 0.5] = 0
     other = merits.argmax()
-    return [(choice, change), (whole[other], changes[other])][: 1 + (merits[other] > 0)]
+    is_measured = not choice.any() and len(groups) == len(choice) and len(offer.sample.units.space) == goal.oracle.cells
+    best = Leader(choice, change, np.where(energies[0, :, None] > 0, alone, 0) if is_measured else None)
+    return [best, Leader(whole[other], changes[other])][: 1 + (merits[other] > 0)]
 
 
 def _only_zero_undoes(goal: Goal, by_own: Floats, by_zero: Floats) -> bool:
@@ -131,7 +144,7 @@ class _Judge:
                 return joined, together[0]
         return choices[merits.argmax()], changes[merits.argmax()]
 
-    def merits(self, choices: Indices, changes: Floats) -> Floats:
+    def merits(self, choices: Indices, changes: Floats, *, is_last_resort: bool = False) -> Floats:
         """What each undoes for its size; nothing if it would hide evidence that the default shows."""
         edits, energies, goal = self.offer.edits, self.offer.energies, self.offer.goal
         # Sizes are in those of the default, so that no unit counts. A constant has only zero to go by.
@@ -149,5 +162,7 @@ class _Judge:
         else:  # a running median keeps what is slower than an event, such as padding, so it need not match the default
             is_smooth = np.array([edit.name == "running median" for edit in edits])[choices] @ self.relevance > 0.5
             bar[is_smooth] = tuning.UNDONE * min(self.by_default, goal.whole or np.inf)
+        if is_last_resort:
+            bar = np.minimum(bar, tuning.UNDONE * goal.whole)
         merits = undone / np.sqrt(size + 1e-300) * ~(undone < bar) * (size > 0)
         return np.where(np.isnan(merits), -1, merits)

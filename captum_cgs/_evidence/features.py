@@ -43,8 +43,13 @@ def in_groups(features: Indices, count: int, rows_left: int) -> Masks:
     return members
 
 
-def measure_features(sample: Sample, oracle: Oracle, baseline: Floats, change: Floats) -> Asking[Features]:
-    """Groups that change anything are halved, the strongest first, for as long as rows allow."""
+def measure_features(
+    sample: Sample, oracle: Oracle, baseline: Floats, change: Floats, by_feature: Floats | None = None
+) -> Asking[Features]:
+    """Groups that change anything are halved, the strongest first, for as long as rows allow.
+
+    `by_feature` is the change without each feature, where that need not be asked again.
+    """
     game = Game(sample, oracle, baseline[None], sample.units.to_cells(sample.units.space.feature))
     count = len(sample.is_open)
     movable = np.flatnonzero(np.bincount(game.players, sample.differs_from(baseline), count))
@@ -58,7 +63,12 @@ def measure_features(sample: Sample, oracle: Oracle, baseline: Floats, change: F
         groups, is_additive = movable[:, None] == np.arange(count), False
     tests_left, unresolved = min(tuning.MOST_GROUPS, oracle.rows_left // 8), groups[:0]
     while len(groups):
-        changes = yield from game.changes(~groups if is_one_sided else np.concatenate([groups, ~groups]))
+        if by_feature is not None and len(groups) == len(movable):
+            changes = np.concatenate(
+                [(yield from game.changes(groups[: 0 if is_one_sided else None])), by_feature[movable]]
+            )
+        else:
+            changes = yield from game.changes(~groups if is_one_sided else np.concatenate([groups, ~groups]))
         lost = -changes[-len(groups) :]
         alone = lost if is_one_sided else changes[: len(groups)] - change
         alone, lost = np.where(np.isnan(alone), lost, alone), np.where(np.isnan(lost), alone, lost)

@@ -45,4 +45,4 @@ def without_fragile(sample: Sample, oracle: Oracle, baseline: Baseline) -> Askin
         is_fragile[span if leaves_some else span[0]] = True
     sample = replace(sample, maskable=sample.maskable & ~units.to_cells(is_fragile))
     (change,) = yield from oracle.changes_for(sample.replaced_by(baseline.values[None]))
-    return sample, baseline._replace(change=change, draws=None)
+    return sample, baseline._replace(change=change, draws=None, by_feature=None)

@@ -71,7 +71,7 @@ class Lanes:
     def __len__(self) -> int:
         return len(self.unit)
 
-    @property
+    @cached_property
     def firsts(self) -> Indices:
         """Each lane's first position."""
         return np.flatnonzero(np.diff(self.lane, prepend=-1))

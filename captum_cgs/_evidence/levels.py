@@ -24,7 +24,7 @@ def needed_levels(sample: Sample, oracle: Oracle, baseline: Baseline) -> Asking[
     low, median, high = np.concatenate([signals.quantiles(grid, [0.1, 0.5, 0.9]) for grid in sample.grids(offsets)]).T
     mean = sample.sums(np.nan_to_num(offsets)) / sample.sums(~np.isnan(offsets)).clip(1)
     # An event moves the mean too, and pulses the median, so the level is only what both have.
-    level = np.median([mean, median, 0 * mean], 0)
+    level = median.clip(np.minimum(mean, 0), np.maximum(mean, 0))
     clarity = np.abs(level) / (high - low)
     candidates = np.flatnonzero(sample.is_continuous & (low < 0) & (high > 0) & (clarity > tuning.OFF_CENTRE))
     tried = candidates[np.argsort(-clarity[candidates])][: min(tuning.MOST_STRIPS, oracle.rows_left // 32)]
@@ -41,5 +41,5 @@ def needed_levels(sample: Sample, oracle: Oracle, baseline: Baseline) -> Asking[
     if (values != baseline.values)[is_needed.repeat(steps)].any():
         (change,) = yield from oracle.changes_for(sample.replaced_by(values[None]))
         edits = np.where(is_needed, np.where(sample.is_open, "zero", "given"), baseline.edits)
-        baseline = baseline._replace(values=values, change=change, edits=tuple(edits.tolist()))
+        baseline = baseline._replace(values=values, change=change, by_feature=None, edits=tuple(edits.tolist()))
     return baseline, np.where(is_needed, lost, 0)

@@ -64,7 +64,8 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
     # Beside a sharp event, a long and faint one may hold as much. It must stand out from the usual share.
     taken = as_mask(runs, len(starts))
     others = (reason < 0) & ~taken & ~is_static
-    if np.abs(shares[others]).sum() > faint:
+    left = shares * others
+    if max(np.bincount(lanes.lane[starts], side.clip(0)).max() for side in (left, -left)) > faint:
         order = np.abs(smooth[others]).argsort()
         middle = order[lengths[others][order].cumsum().searchsorted(lengths[others].sum() / 2)]
         low = (tuning.STANDS_OUT * np.abs(smooth[others][middle])).clip(prices / 5, prices)
@@ -104,7 +105,7 @@ def _prices(
 
 
 def whole_facts(lanes: Lanes, runs: list[Run], shares: Floats) -> list[Run]:
-    """A level, a trend, and a constant among features that vary, are each one fact.
+    """A level, a trend, a steady rhythm, and a constant among features that vary, are each one fact.
 
     That holds where much of one counts, and the rest of it is read too.
     """
@@ -113,14 +114,20 @@ def whole_facts(lanes: Lanes, runs: list[Run], shares: Floats) -> list[Run]:
     bounds = np.append(firsts, len(lanes)).tolist()
     for lane in {lanes.lane[run.start] for run in runs}:
         start, stop = bounds[lane : lane + 2]
-        is_line = lanes.reason[start] >= 0 and lanes.reasons[lanes.reason[start]].aspect in ("level", "trend")
+        aspect = lanes.reasons[lanes.reason[start]].aspect if lanes.reason[start] >= 0 else "values"
         is_constant = varies.any() and not varies[sample.units.space.feature[lanes.unit[start]]]
         own = [run for run in runs if start <= run.start < stop]
         inside, sizes = as_mask(own, len(lanes))[start:stop], np.abs(shares[start:stop])
-        outside = sizes[~inside].sum() / sizes.sum()
-        if (is_constant and (outside > 1e-3 or inside.all())) or (
-            is_line and inside.mean() > (1 / 3 if outside > tuning.FAINT / 3 else 0.8)
-        ):
+        outside, covered = sizes[~inside].sum() / sizes.sum(), inside.mean()
+        is_read = outside > tuning.FAINT / 3
+        is_line = aspect in ("level", "trend") and covered > (1 / 3 if is_read else 0.8)
+        is_season = (
+            aspect == "rhythm"
+            and is_read
+            and covered > 2 / 3
+            and lanes.size[start:stop] @ ~inside > (~inside).sum() / 2
+        )
+        if is_line or is_season or (is_constant and (outside > 1e-3 or covered == 1)):
             whole = Run(start, stop, shares[start:stop].sum())
             runs = [whole if run is own[0] else run for run in runs if run not in own[1:]]
     return runs
@@ -160,9 +167,14 @@ def best_runs(shares: Floats, costs: Floats, edges: Floats, linked: Masks) -> li
 
 def best_mask(gains: Floats, edges: Floats) -> Masks:
     """The mask with the highest sum of `gains`, less `edges[i]` if it changes between i - 1 and i (Viterbi)."""
-    mask, stretch = np.zeros(len(gains), bool), (edges == 0).cumsum()
-    # Stretches between free edges are independent, and most hold no gain at all.
-    slots = np.flatnonzero(np.bincount(stretch, gains > 0)[stretch])
+    mask, is_free = np.zeros(len(gains), bool), edges == 0
+    # Stretches between free edges are independent, and most hold too little to pay for an edge, or to be taken whole.
+    firsts = np.flatnonzero(np.append(True, is_free[1:]))
+    cheapest = np.minimum.reduceat(np.where(is_free, np.inf, edges), firsts)
+    may_pay = (np.add.reduceat(gains.clip(0), firsts) > cheapest) | (np.add.reduceat(gains, firsts) > 0)
+    if not may_pay.any():
+        return mask
+    slots = np.flatnonzero(may_pay[is_free.cumsum() - is_free[0]])
     lead, leads, prices = 0.0, [], edges[slots].tolist()  # by how much the best mask with a slot beats the best without
     for gain, price in zip(gains[slots].tolist(), prices, strict=True):
         lead = gain + (price if lead > price else -price if lead < -price else lead)

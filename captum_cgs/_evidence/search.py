@@ -62,17 +62,23 @@ class EvidenceSearch:
         """An answer that fails its check gets one more try, against the next best baseline."""
         baseline, *others = yield from propose_baselines(self.sample, self.oracle)
         answer = yield from self._answer(baseline)
-        spent = self._budget - self.oracle.rows_left
-        if answer.fails and spent < 3 * self.settings.pairs and 2 * self.settings.pairs <= self.oracle.rows_left:
+        if answer.fails and self._has_rows_to_retry:
             others = (yield from without_pauses(self.sample, Goal(self.oracle), baseline.draws)) + others
-            for other in [each for each in others if self._is_worth_a_try(each, baseline)][:1]:
-                second = yield from self._answer(other)
-                answer = second if second.weighed.strips and not second.doubts else answer
+            for other in others:
+                if answer.fails and self._has_rows_to_retry and self._is_worth_a_try(other, baseline):
+                    second = yield from self._answer(other)
+                    answer = second if second.weighed.strips and not second.doubts else answer
         self.oracle.weights = answer.weights
         if masks_only:
             return answer
         interplay = yield from answer.scales.interplay(answer.weighed.strips)
         return answer._replace(interplay=interplay, totals=(yield from answer.scales.totals(self._features(answer))))
+
+    @property
+    def _has_rows_to_retry(self) -> bool:
+        """A search that ran to its end, as on wide evidence, would do no better against another baseline."""
+        left, one_search = self.oracle.rows_left, 2 * self.settings.pairs
+        return self._budget - left < one_search <= left
 
     def _is_worth_a_try(self, other: Baseline, failed: Baseline) -> bool:
         """Not if it is the same, or is stranger than the sample where the first was not."""
@@ -116,7 +122,7 @@ class EvidenceSearch:
         """Which features, what about them, and where."""
         sample, oracle = self.sample, self.oracle
         reserve = rows_to_keep(oracle, baseline)
-        features = yield from measure_features(sample, oracle, baseline.values, baseline.change)
+        features = yield from measure_features(sample, oracle, baseline.values, baseline.change, baseline.by_feature)
         features = features.with_levels(levels)
         if not len(features.read) or oracle.rows_left < reserve + 2:
             return Found([], features, np.zeros(len(sample.units.space)))
@@ -148,18 +154,21 @@ class EvidenceSearch:
             edits[piece.feature] = "median"
         (change,) = yield from oracle.changes_for(sample.replaced_by(raised[None]))
         shapes_outputs = np.ptp(change) > tuning.FAINT * np.ptp(oracle.prediction) > 0
-        if not (shapes_outputs or np.linalg.norm(change) > tuning.FAINT * np.linalg.norm(baseline.change)):
+        is_large = np.linalg.norm(change) > tuning.FAINT * np.linalg.norm(baseline.change)
+        if not (shapes_outputs or is_large or len(change) == 1):  # in a lone output, a trend and a season may cancel
             return found
-        weights, beside = oracle.weights, baseline._replace(values=raised, change=change, edits=tuple(edits))
+        weights, beside = (
+            oracle.weights,
+            baseline._replace(values=raised, change=change, by_feature=None, edits=tuple(edits)),
+        )
         oracle.aim(change)
         details = yield from self._find(beside, np.zeros(len(edits)))
         if aspect == "level" and len(change) > 1:
             details = yield from self._beside_lines(beside, details, "trend")
         oracle.weights = weights
         # Beside something far larger, only what has a name is worth a row.
-        named = [
-            each for each in details.pieces if each.part is not None or abs(each.share) > tuning.FAINT * lines[0].share
-        ]
+        least = tuning.FAINT * abs(lines[0].share), 0 if shapes_outputs else tuning.FAINT**2 * abs(lines[0].share)
+        named = [each for each in details.pieces if abs(each.share) > least[each.part is not None]]
         pieces = lines + [piece._replace(is_detail=True) for piece in named]
         return found._replace(pieces=beside_parts(sample, baseline, pieces))
 

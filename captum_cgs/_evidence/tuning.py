@@ -33,6 +33,7 @@ SPARSE = 0.47  # median over root mean square, under which a series is pulses on
 FIRST_PAIRS, LATER_PAIRS = 18, 14
 PAIRS_PER_RUN = 12  # before an answer may count as settled
 SETTLED = 0.9  # the overlap of two rounds' masks that ends the search
+FINE_RUN, PLAIN = 16, 0.04  # a lone run of so many slots needs no second round, if the regression has less noise
 EXACT = 1e-3  # the regression's noise, under which the model adds its cells up
 SLOTS, MOST_SLOTS = 96, 600
 LONGEST_BLOCK = 4  # in slots

@@ -16,7 +16,6 @@ from captum_cgs.search._space import Floats, Masks
 MOST_REPEATS = 8  # of a random model, for each number that is reported
 _ROWS = 64  # for Shapley values, unless one order of the strips for each draw needs more
 _TOTALS_ROWS = 200  # to measure the totals again; ten times that where features add up, and the result is exact
-_SEPARATE = 6  # of more strips, a train is weighed as one
 
 _Coalition = tuple[frozenset[str], bool]  # whether the rest is kept, after the strips that go the other way
 
@@ -27,6 +26,7 @@ class Weighed(NamedTuple):
     strips: list[Piece]
     against: list[Piece]
     masked: float  # the change from the prediction with all of `strips` taken out
+    without_first: float  # likewise, with only the first
 
 
 def rows_to_keep(oracle: Oracle, baseline: Baseline) -> int:
@@ -66,7 +66,7 @@ class Scales:
     def weigh(self, pieces: list[Piece]) -> Asking[Weighed]:
         """A strip goes to the side that the measurement says, unless it is faint by that."""
         draws = len(self.draws.values)
-        players = [[piece] for piece in pieces] if len(pieces) <= _SEPARATE else trains(pieces)
+        players = trains(pieces)
         if self.oracle.rows_left < max(2, draws) * len(players) + 3 * draws:
             players = [evidence] if (evidence := [piece for piece in pieces if piece.share > 0]) else []
         least = max(self.oracle.least, self.oracle.tolerance * min((2 / draws) ** 0.5, 1))
@@ -75,7 +75,7 @@ class Scales:
             if variances is not None and draws == 1:
                 # A few orders are noisy where strips interact, and the search's estimates rest on far more rows.
                 estimates = np.array([sum(piece.share for piece in own) for own in players])
-                values += (estimates - values) * variances / (variances + (tuning.ESTIMATED * estimates) ** 2 + 1e-300)
+                values = _shrunk(values, variances, estimates, tuning.ESTIMATED * estimates)
             floors = (
                 tuning.FAINT / 3 * np.abs(values).max(initial=0) * np.array([not own[0].is_detail for own in players])
             )
@@ -91,7 +91,7 @@ class Scales:
         ]
         weighed.sort(key=lambda piece: -abs(piece.share))
         strips, against = ([piece for piece in weighed if (piece.share < 0) == side] for side in (False, True))
-        return Weighed(strips, against, float((yield from self.without(strips))[0]))
+        return Weighed(strips, against, *(yield from self.without(strips, strips[:1])).tolist())
 
     def without(self, *groups: list[Piece]) -> Asking[Floats]:
         """The value with each group of strips taken out, and all else kept."""
@@ -121,7 +121,10 @@ class Scales:
         most = min(self.oracle.rows_left, _TOTALS_ROWS * (10 if features.is_additive else 1))
         if (has_draws or not features.is_resolved) and len(read) * max(draws, 2) + 2 * draws <= most:
             ends = zip(read.tolist(), feature.searchsorted(read), feature.searchsorted(read, "right"), strict=True)
-            values, _ = yield from self._shapley_values([[Piece(each, start, stop, 1.0)] for each, start, stop in ends])
+            players = [[Piece(each, start, stop, 1.0)] for each, start, stop in ends]
+            values, variances = yield from self._shapley_values(players)
+            if variances is not None and not features.is_additive:  # as where draws are out of phase with the sample
+                values = _shrunk(values, variances, totals[read], tuning.ENOUGH * self.way)
             totals[read] = np.nan_to_num(values)
         elif has_draws and 8 * min(len(read), tuning.GROUPS) <= self.oracle.rows_left:  # their mean must do
             mean = self.sample.centre
@@ -166,6 +169,11 @@ class Scales:
             game = game_of(self.sample, self.oracle, self.draws.values, players)
             self._known.update(zip(new, (yield from game.changes(kept[list(new.values())])), strict=True))
         return np.array([self._known[coalition] @ self.oracle.weights for coalition in coalitions])
+
+
+def _shrunk(values: Floats, variances: Floats, estimates: Floats, errors: Floats | float) -> Floats:
+    """The mean of sampled values and of the search's estimates, each by its precision."""
+    return values + (estimates - values) * variances / (variances + errors**2 + 1e-300)
 
 
 def _key(piece: Piece) -> str:

@@ -46,10 +46,10 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
     reasons = []
     for feature, (kinds, values) in splits.items():
         own, effects = np.split(effects, [len(kinds)], 1)
-        shares, sways = (
-            (own.sum(0) * np.sign(features.strengths[feature]) - oracle.tolerance).clip(0),
-            np.abs(own).sum(0),
-        )
+        sways, lost = np.abs(own).sum(0), own.sum(0)
+        # Where parts add up, one that pushes against its feature is as real as the others.
+        is_additive = np.abs(own[0] - own[1]).sum() < 0.01 * sways.sum()
+        shares = ((sways if is_additive else lost * np.sign(features.strengths[feature])) - oracle.tolerance).clip(0)
         weights = np.array([each / (each.sum() or 1) for each in (shares, sways)])
         # Pulses are worth listing one by one only where there is little else to list.
         found = _reasons(feature, kinds, values, weights, sample.known[sample.cells_of(feature)], len(leading) <= 2)
@@ -66,7 +66,8 @@ def split(series: Floats, is_known: np.ndarray, *, has_level: bool) -> tuple[lis
     steps = np.flatnonzero(is_known)
     span = np.arange(steps[0], steps[-1] + 1)
     filled, ramp = np.interp(span, steps, series[steps]), span - span.mean()
-    lines = {"level": np.full(len(span), filled.mean()), "trend": ramp * (ramp @ filled) / (ramp @ ramp)}
+    tapered = ramp * np.sin(np.pi * (span - span[0] + 0.5) / len(span))  # or a season would tilt the line
+    lines = {"level": np.full(len(span), filled.mean()), "trend": ramp * (tapered @ filled) / (tapered @ ramp)}
     bands = signals.bands(filled - lines["level"] - lines["trend"], tuning.BAND, tuning.LEAST_PERIODS)
     slow, level = bands[0] @ bands[0] + 1e-300, filled.mean()
     is_offset = np.median(filled) * level > level**2 * (1 / 3 if len(span) * level**2 > 3 * slow else 2 / 3)
@@ -92,12 +93,12 @@ def _reasons(
         while last + 1 < len(left) and left[last + 1] >= tuning.NEIGHBOUR * left[top]:
             last += 1
         joined = list(range(first, last + 1))
-        if first > slow and left[joined].sum() >= tuning.REASON:
+        if top > slow and left[joined].sum() >= tuning.REASON:
             aspect, period = name_of(parts[joined].sum(0), series, lists_pulses=lists_pulses)
             # Bands overlap, so a rhythm may show again in what its neighbours have of it.
             if same := [bands for _, known, bands in found if abs(known / period - 1) < 0.1]:
                 same[0] += joined
-            elif aspect != "values":
+            elif aspect == "rhythm" or (aspect == "noise" and first > slow):
                 found.append((aspect, period, joined))
         left[joined] = 0
     reasons = [

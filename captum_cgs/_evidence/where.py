@@ -67,10 +67,20 @@ def locate(
         can_be_exact = found.noise < tuning.EXACT and mask.sum() <= tuning.SLOTS
         overlap = (2 * (mask & earlier).sum() + 1e-9) / (mask.sum() + earlier.sum() + 1e-9)
         has_enough = spent > count and spent >= tuning.PAIRS_PER_RUN * found.demand
-        if (has_enough and overlap >= (1 if can_be_exact else tuning.SETTLED)) or spent >= pairs:
+        is_settled = has_enough and overlap >= (1 if can_be_exact else tuning.SETTLED)
+        if is_settled or spent >= pairs or (spent == count and not can_be_exact and _is_plain(found, regression, way)):
             return found
         amplitude, grain = _focused(regression, lanes, found.nearness)
         count = max(tuning.LATER_PAIRS, spent // 3)
+
+
+def _is_plain(found: Located, regression: Regression, way: float) -> bool:
+    """Whether one run holds the way, and is outlined finely enough that another round would hardly move it."""
+    if len(found.runs) != 1 or found.noise > tuning.PLAIN:
+        return False
+    start, stop, share = found.runs[0]
+    slots = regression.starts.searchsorted(stop) - regression.starts.searchsorted(start)
+    return share > tuning.UNDONE * way > 0 and slots >= min(tuning.FINE_RUN, (stop - start) / 2)
 
 
 def _focused(regression: Regression, lanes: Lanes, nearness: Floats) -> tuple[Floats, Floats]:

@@ -200,6 +200,56 @@ def test_the_likeness_of_two_recordings_rests_on_the_burst_that_they_share():
     assert cosine(why.masked_inputs[None]) < 0.5 * cosine(x[None])
 
 
+def autoencoder_of_waves():
+    """Three waves of any common phase, and the error of their best linear code."""
+    phases = 2 * math.pi * torch.rand(200, 1, 1, generator=torch.Generator().manual_seed(0))
+    normal = torch.sin(2 * math.pi * torch.arange(120) / 20 + phases + torch.arange(3)[:, None])
+    normal += 0.1 * noise(200, 3, 120)
+    code = torch.linalg.svd(normal.flatten(1), full_matrices=False)[2][:4]
+    return normal, lambda x: (x.flatten(1) - x.flatten(1) @ code.T @ code).square().mean(1)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_a_dropout_is_not_blamed_on_the_healthy_rhythm_around_it(number):
+    normal, error = autoencoder_of_waves()
+    x = normal[number].clone()
+    x[:, 50:80] = 0
+    why = explain(error, x)
+    assert f1(why.mask, cells(x, *((feature, 50, 80) for feature in range(3)))) > 0.8
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_draws_that_are_out_of_phase_do_not_turn_the_totals_on_healthy_sensors(number):
+    normal, error = autoencoder_of_waves()
+    x = normal[number].clone()
+    x[1, 50:75] = 0
+    first, broken, last = explain(error, x, Background(normal[4:])).totals.values()
+    assert broken > 2 * max(first, last)
+
+
+@pytest.mark.parametrize(("target", "season"), [(5, 17.4), (17, -17.4)])
+def test_one_step_of_a_forecast_has_its_trend_and_its_season_though_they_cancel(target, season):
+    steps = torch.arange(120.0)
+    basis = torch.stack([torch.ones(120), steps - 48, wave(120, 24)], 1)
+    weights = (basis[96:] @ torch.linalg.pinv(basis[:96])).T
+    x = (basis[:96] @ torch.tensor([100, 0.3, 18]) + noise(96))[None]
+    why = explain(lambda x: x[:, 0] @ weights, x, target=target)
+    found = {strip.aspect: strip.contribution for strip in why.strips + why.against}
+    assert found == pytest.approx({"level": 100, "trend": 0.3 * (48 + target), "rhythm": season}, rel=0.15)
+
+
+def test_a_near_tie_is_explained_by_the_level_that_makes_it_one():
+    x = 0.3 * noise(3, 40)
+    x[1] -= 2
+
+    def model(x):
+        odds = 2.2 + x[:, 1].mean(1) + 0.1 * x[:, 0, -5:].mean(1)
+        return torch.stack([odds, 0 * odds], 1).softmax(1)
+
+    why = explain(model, x, target=1)
+    assert (why.strips[0].feature, why.strips[0].contribution) == (1, pytest.approx(2, rel=0.2))
+
+
 def test_a_stormy_day_explains_a_distance_from_the_usual_week():
     is_weekend = torch.arange(1344) // 48 % 7 >= 5
     usual = (30 - 8 * wave(1344, 48, math.pi / 2) + 2 * wave(1344, 24)) * (1 - 0.2 * is_weekend)
