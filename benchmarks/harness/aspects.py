@@ -253,3 +253,91 @@ def resonant_turbine(rng: Generator) -> Sample:
     if sample.label:
         sample.add_anywhere(rng, rng.integers(4), 0.25 * _burst(rng, 4.4, 40, 80))
     return sample
+
+
+def bird_call(rng: Generator) -> Sample:
+    """0.6 s at 8 kHz. A faint call of 1.8 kHz, under wind and a louder horn of 300 to 500 Hz."""
+    sample = Sample(smooth(rng, 1, 4800) + 0.05 * rng.normal(size=4800), rng.integers(2))
+    _distract(rng, sample.values[0], 1.5 * _burst(rng, rng.uniform(16, 27), 1000, 2000))
+    if sample.label:
+        sample.add_anywhere(rng, 0, 0.6 * _burst(rng, 8000 / 1800, 800, 1600))
+    return _in_units(sample, 0.1, 0)
+
+
+def sinus_arrest(rng: Generator) -> Sample:
+    """Eight seconds of an ECG whose beats come a little unevenly. One of them does not come."""
+    peaks = np.cumsum(rng.uniform(66, 74, 13)) - rng.uniform(0, 70)
+    since = np.arange(800)[:, None] - peaks
+    beats = np.exp(-((since / 2.5) ** 2)) + 0.5 * np.exp(-(((since - 11) / 5) ** 2))
+    sample = Sample(beats.sum(1) + 0.05 * _waves(rng, 1, 800, 250, 400) + 0.02 * rng.normal(size=800), rng.integers(2))
+    if sample.label:
+        start = round(peaks[missing := rng.integers(3, 9)]) - 4
+        sample.add(0, start, -beats[start : start + 23, missing])
+    return sample
+
+
+def sleep_spindle(rng: Generator) -> Sample:
+    """Three seconds of an EEG, in µV. The last channel has a spindle of 15 Hz, beside alpha in all."""
+    sample = Sample(_eeg(rng, 3, 384), rng.integers(2))
+    if sample.label:
+        sample.add_anywhere(rng, 2, 1.1 * _burst(rng, 128 / 15, 80, 150))
+    return _in_units(sample, 20, 0)
+
+
+def pay_day(rng: Generator) -> Sample:
+    """A year of daily spending. The label is the size of its monthly season, beside a larger weekly one."""
+    weeks = rng.uniform(1.5, 3) * _waves(rng, 1, 364, 7, 7)
+    sample = Sample(weeks + 0.3 * rng.normal(size=364) + rng.normal(0, 0.5), [size := _size(rng)])
+    if size:
+        sample.add(0, 0, size * _wave(rng, 364, 30.4))
+    return _in_units(sample, 40, 500)
+
+
+def failing_fan(rng: Generator) -> Sample:
+    """A fan fails if it buzzes for a while and its current climbs as well."""
+    sample = Sample(1.5 * _waves(rng, 3, 200, 28, 45) + 0.15 * rng.normal(size=(3, 200)))
+    buzzes, climbs = rng.random(2) < 0.7
+    if buzzes:
+        sample.add_anywhere(rng, 1, 0.6 * _burst(rng, 7, 60, 100))
+    if climbs:
+        sample.add(2, 0, 1.5 * np.linspace(-1, 1, 200))
+    sample.label = int(buzzes and climbs)
+    sample.truth &= bool(sample.label)
+    return sample
+
+
+def rough_road(rng: Generator) -> Sample:
+    """A car sways on three axes. The label is how rough a stretch of road is, which shakes the last."""
+    values = _swells(rng, 2 * _waves(rng, 3, 250, 40, 90), 3, 40) + 0.05 * rng.normal(size=(3, 250))
+    sample = Sample(values, [size := _size(rng)])
+    if size:
+        sample.add_anywhere(rng, 2, 0.6 * size * rng.normal(size=80))
+    return sample
+
+
+def offset_scale(rng: Generator) -> Sample:
+    """Four load cells under a swinging load, in kg. The second reads too low throughout."""
+    sample = Sample(2 * _waves(rng, 4, 120, 10, 22) + 0.4 * rng.normal(size=(4, 120)), rng.integers(2))
+    sample.values[2:] += rng.normal(0, 1.2, (2, 1))
+    if sample.label:
+        sample.add(1, 0, np.full(120, -1.0))
+    return _in_units(sample, 5, 0)
+
+
+def misfire(rng: Generator) -> Sample:
+    """The pressure in a cylinder, and a temperature that means nothing. One stroke does not fire."""
+    strokes = 3 * _wave(rng, 300, 25).clip(0) ** 2
+    sample = Sample(np.stack([strokes, smooth(rng, 300)]) + 0.08 * rng.normal(size=(2, 300)), rng.integers(2))
+    if sample.label:
+        start = (first := rng.integers(40, 230)) + strokes[first : first + 25].argmax() - 5
+        sample.add(0, start, -strokes[start : start + 11])
+    return sample
+
+
+def chattering_shifts(rng: Generator) -> Sample:
+    """In half of the samples, one meter chatters for two or three shifts."""
+    sample, feature = shifts(rng), rng.integers(3)
+    sample.label = rng.integers(2)
+    if sample.label:
+        sample.add_anywhere(rng, feature, 0.8 * sample.values[feature].std() * rng.normal(size=rng.integers(24, 37)))
+    return sample

@@ -93,9 +93,6 @@ TUNED_REASONS = {
     "idle shifts": _subtle(
         aspects.idle_shifts, "autoencoder", _break(12), raw_units=True, normal=aspects.shifts, **_SCORE
     ),
-}
-# Keep these out of any tuning of the search, too.
-HELD_OUT_REASONS = {
     "ageing bearing": _subtle(aspects.ageing_bearing, "transformer", TREND, NOISE, **_SIZE | {"steps": 1200}),
     "tuning fork": _subtle(aspects.tuning_fork, "cnn", _rhythm(8000 / 440), stride=16, raw_units=True),
     "flutter": _subtle(aspects.flutter, "transformer", _rhythm(100 / 6), stride=10, raw_units=True),
@@ -105,6 +102,20 @@ HELD_OUT_REASONS = {
     "fading sales": _subtle(aspects.fading_sales, "small-gru", TREND, raw_units=True, **_SIZE),
     "apnoea": _subtle(aspects.apnoea, "small-inception", _break(16), steps=150),
     "resonance": _subtle(aspects.resonant_turbine, "predictor", _rhythm(4.4), normal=aspects.turbine, **_SCORE),
+}
+# Keep these out of any tuning of the search, too.
+HELD_OUT_REASONS = {
+    "bird call": _subtle(aspects.bird_call, "spectrogram", _rhythm(8000 / 1800), stride=32, steps=400, raw_units=True),
+    "sinus arrest": _subtle(aspects.sinus_arrest, "cnn", _break(70), stride=4),
+    "sleep spindle": _subtle(aspects.sleep_spindle, "cnn", _rhythm(128 / 15), stride=2, raw_units=True),
+    "pay day": _subtle(aspects.pay_day, "cnn", _rhythm(30.4), stride=2, raw_units=True, **_SIZE),
+    "failing fan": _subtle(aspects.failing_fan, "transformer", _rhythm(7), TREND, steps=1500),
+    "rough road": _subtle(aspects.rough_road, "cnn", NOISE, **_SIZE),
+    "offset scale": _subtle(aspects.offset_scale, "small-gru", LEVEL, raw_units=True),
+    "misfire": _subtle(aspects.misfire, "small-inception", _break(25), steps=150),
+    "chatter": _subtle(
+        aspects.chattering_shifts, "autoencoder", NOISE, raw_units=True, normal=aspects.shifts, **_SCORE
+    ),
 }
 REASON_GROUPS = {"tuned": TUNED_REASONS, "held-out": HELD_OUT_REASONS}
 RECIPES = TIMEX | FURTHER | HELD_OUT | TUNED_REASONS | HELD_OUT_REASONS

@@ -26,8 +26,8 @@ class Outline(NamedTuple):
 def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floats, edge_price: float) -> Outline:
     """Arrays are for each slot. `smooth` is the share of a position, averaged with its neighbours."""
     lengths, reason, linked = np.append(starts[1:], len(lanes)) - starts, lanes.reason[starts], lanes.linked[starts]
-    # A level or a trend holds wherever it is read, whichever way each step pushes.
-    is_line = np.array([*(each.aspect in ("level", "trend") for each in lanes.reasons), False])[reason]
+    # A level or a trend holds wherever it is read, whichever way each step pushes; so does a linear model's season.
+    is_line = np.array([*(each.adds_up or each.aspect in ("level", "trend") for each in lanes.reasons), False])[reason]
     shares = np.where(is_line, (np.abs(fit.shares) - fit.errors / 2).clip(0), fit.shares)
     smooth = np.where(is_line, np.abs(smooth), smooth)
     is_static = (np.bincount(lanes.lane) == 1)[lanes.lane[starts]]

@@ -123,7 +123,8 @@ class Scales:
             ends = zip(read.tolist(), feature.searchsorted(read), feature.searchsorted(read, "right"), strict=True)
             players = [[Piece(each, start, stop, 1.0)] for each, start, stop in ends]
             values, variances = yield from self._shapley_values(players)
-            if variances is not None and not features.is_additive:  # as where draws are out of phase with the sample
+            # Unless features add up, orders are noisy, as where the draws are out of phase with the sample.
+            if variances is not None and not (features.is_additive and len(features.read) > 1):
                 values = _shrunk(values, variances, totals[read], tuning.ENOUGH * self.way)
             totals[read] = np.nan_to_num(values)
         elif has_draws and 8 * min(len(read), tuning.GROUPS) <= self.oracle.rows_left:  # their mean must do

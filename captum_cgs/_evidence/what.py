@@ -21,6 +21,7 @@ class Reason(NamedTuple):
     part: Floats  # for each of the feature's cells
     share: float  # of its feature's
     sway: float  # likewise, of all that its feature's parts move the output either way
+    adds_up: bool = False  # whether those parts do as much alone as beside the others
 
 
 def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: Features) -> Asking[list[Reason]]:
@@ -48,12 +49,13 @@ def find_reasons(sample: Sample, oracle: Oracle, baseline: Baseline, features: F
         own, effects = np.split(effects, [len(kinds)], 1)
         sways, lost = np.abs(own).sum(0), own.sum(0)
         # Where parts add up, one that pushes against its feature is as real as the others.
-        is_additive = np.abs(own[0] - own[1]).sum() < 0.01 * sways.sum()
+        is_additive = bool(np.abs(own[0] - own[1]).sum() < 0.01 * sways.sum())
         shares = ((sways if is_additive else lost * np.sign(features.strengths[feature])) - oracle.tolerance).clip(0)
         weights = np.array([each / (each.sum() or 1) for each in (shares, sways)])
         # Pulses are worth listing one by one only where there is little else to list.
         found = _reasons(feature, kinds, values, weights, sample.known[sample.cells_of(feature)], len(leading) <= 2)
-        reasons += found if sum(reason.share for reason in found) >= tuning.NAMED else []
+        if sum(reason.share for reason in found) >= tuning.NAMED:
+            reasons += [reason._replace(adds_up=is_additive) for reason in found]
     return reasons
 
 

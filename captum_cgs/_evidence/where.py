@@ -80,7 +80,7 @@ def _is_plain(found: Located, regression: Regression, way: float) -> bool:
         return False
     start, stop, share = found.runs[0]
     slots = regression.starts.searchsorted(stop) - regression.starts.searchsorted(start)
-    return share > tuning.UNDONE * way > 0 and slots >= min(tuning.FINE_RUN, (stop - start) / 2)
+    return bool(share > tuning.UNDONE * way > 0 and slots >= min(tuning.FINE_RUN, (stop - start) / 2))
 
 
 def _focused(regression: Regression, lanes: Lanes, nearness: Floats) -> tuple[Floats, Floats]:

@@ -32,11 +32,12 @@ def test_parts_add_up_where_the_series_is_known_and_are_zero_elsewhere(rng, step
 
 
 @given(rngs)
-def test_the_level_and_the_trend_are_the_line_of_least_squares(rng):
-    series = 5 + 0.02 * STEPS + np.sin(STEPS) + 0.3 * rng.normal(size=300)
+def test_the_level_is_the_mean_and_a_season_does_not_tilt_the_trend(rng):
+    line = 5 + 0.02 * STEPS
+    series = line + 2 * np.sin(2 * np.pi * (STEPS / 75 + rng.random()))
     parts = parts_of(series)
     np.testing.assert_allclose(parts["level"], series.mean())
-    np.testing.assert_allclose(parts["level"] + parts["trend"], np.polyval(np.polyfit(STEPS, series, 1), STEPS))
+    np.testing.assert_allclose(parts["level"] + parts["trend"], line, atol=0.1)
 
 
 @pytest.mark.parametrize("start", [20, 130, 240])

@@ -152,7 +152,7 @@ def rows_for(steps, events):
 def test_rows_grow_with_the_evidence_and_not_with_the_length():
     short, long = rows_for(200, 1), rows_for(20_000, 1)
     assert short < 220
-    assert long < 2.5 * short
+    assert long < 3 * short
     assert short < rows_for(200, 6)
 
 

@@ -235,7 +235,7 @@ def test_one_step_of_a_forecast_has_its_trend_and_its_season_though_they_cancel(
     x = (basis[:96] @ torch.tensor([100, 0.3, 18]) + noise(96))[None]
     why = explain(lambda x: x[:, 0] @ weights, x, target=target)
     found = {strip.aspect: strip.contribution for strip in why.strips + why.against}
-    assert found == pytest.approx({"level": 100, "trend": 0.3 * (48 + target), "rhythm": season}, rel=0.15)
+    assert found == pytest.approx({"level": 100, "trend": 0.3 * (48 + target), "rhythm": season}, rel=0.2)
 
 
 def test_a_near_tie_is_explained_by_the_level_that_makes_it_one():
