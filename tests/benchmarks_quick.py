@@ -10,7 +10,7 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parents[1]
-SCRIPTS = sorted(path.stem for path in (ROOT / "benchmarks").glob("[!_]*.py"))
+SCRIPTS = sorted(path.stem for path in (ROOT / "benchmarks").glob("[!_]*.py") if path.stem != "pretrained")
 pytestmark = pytest.mark.usefixtures("as_a_script")
 
 

@@ -73,7 +73,7 @@ def _usual_cycles(sample: Sample, grids: list[Floats], median: Floats) -> Iterat
 def _fitting_cycles(series: Floats, periods: list[float], median: float) -> Iterator[tuple[float, Floats]]:
     """Those that fit the series better than its median does, by period. `periods` come the best first."""
     # The shortest has the nearest cycles. A multiple reaches past an event that lasts for several.
-    offered = [*periods[: tuning.CYCLES - 1], periods[-1]]
+    offered = [periods[0], periods[-1]]
     if len(periods) < 2 and 3 * periods[0] * tuning.LEAST_PERIODS < len(series):
         offered.append(3 * periods[0])
     flat = _misfits(series - median)

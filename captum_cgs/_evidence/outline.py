@@ -47,7 +47,7 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
     runs = [run for run in runs if abs(run.share) > faint / (3 if is_static[run.start] else 1)]
     features = lanes.sample.units.space.feature[lanes.unit[starts[[run.start for run in runs if run.share > 0]]]]
     held = np.array([max(run.share, 0) for run in runs]) / (smooth.clip(0) @ lengths or 1)
-    is_spread = held[: tuning.MOST_STRIPS].sum() < tuning.HELD and held.sum() < tuning.ALL_HELD
+    is_spread = held[: tuning.MOST_STRIPS].sum() < tuning.HELD
     is_in_many = len(set(features)) > 2
     if is_in_many and not lanes.sample.aspects:
         # A mask of cells need not be short enough to read out, so it takes the surest cells wherever they lie.

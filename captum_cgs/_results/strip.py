@@ -17,7 +17,7 @@ class Strip:
             value among the strips and everything else. NaN likewise.
         recurrence: The share of repeated searches that found it again, and NaN if there were none.
         aspect: "values", "level", "trend", "rhythm", "noise" or "break".
-        period: In steps, of a rhythm, or of the usual cycle that a break leaves. Otherwise NaN.
+        period: In steps, of a rhythm, or of the usual cycle that a break leaves, if there is one. Otherwise NaN.
         part: What taking the strip out subtracts from each of its steps, such as the rhythm itself. None if its steps
             become the baseline.
     """
