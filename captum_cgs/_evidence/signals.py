@@ -82,7 +82,7 @@ def without_pause(grid: Floats, still: float) -> Floats:
     """
     filled, steps = grid.copy(), grid.shape[1]
     for series, moves in zip(filled, np.abs(np.diff(grid)), strict=True):
-        usual = np.sqrt(np.nansum(moves**2) / np.isfinite(moves).sum())
+        usual = np.nansum(moves**3) / np.nansum(moves**2)  # by energy, or the quiet between pulses would set it
         is_still = moving_mean(np.where(np.isnan(moves), usual, moves), 2) < still * usual
         pauses = np.flatnonzero(np.diff(is_still, prepend=False, append=False)).reshape(-1, 2)
         lengths = np.sort(np.append(np.diff(pauses), [0, 0]))
