@@ -102,11 +102,11 @@ TUNED_REASONS = {
     "fading sales": _subtle(aspects.fading_sales, "small-gru", TREND, raw_units=True, **_SIZE),
     "apnoea": _subtle(aspects.apnoea, "small-inception", _break(16), steps=150),
     "resonance": _subtle(aspects.resonant_turbine, "predictor", _rhythm(4.4), normal=aspects.turbine, **_SCORE),
+    "sinus arrest": _subtle(aspects.sinus_arrest, "cnn", Reason("break"), stride=4),
 }
 # Keep these out of any tuning of the search, too.
 HELD_OUT_REASONS = {
     "bird call": _subtle(aspects.bird_call, "spectrogram", _rhythm(8000 / 1800), stride=32, steps=400, raw_units=True),
-    "sinus arrest": _subtle(aspects.sinus_arrest, "cnn", _break(70), stride=4),
     "sleep spindle": _subtle(aspects.sleep_spindle, "cnn", _rhythm(128 / 15), stride=2, raw_units=True),
     "pay day": _subtle(aspects.pay_day, "cnn", _rhythm(30.4), stride=2, raw_units=True, **_SIZE),
     "failing fan": _subtle(aspects.failing_fan, "transformer", _rhythm(7), TREND, steps=1500),

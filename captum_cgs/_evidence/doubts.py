@@ -38,7 +38,7 @@ def check(oracle: Oracle, weighed: Weighed, way: float, *, is_cut_short: bool, i
         return [Doubt(f"Taking the strips out moves the prediction the wrong way. {_REMEDY}", True)]
     if weighed.without_first > max(tuning.ENOUGH * abs(way), oracle.tolerance):
         return [Doubt(f"Taking the first strip out alone moves the prediction the wrong way. {_REMEDY}", True)]
-    if weighed.against and not weighed.strips:
+    if weighed.against and not weighed.strips and not way > 0:
         sentence = "The baseline scores higher than the sample, so no strip speaks for this output."
         return [Doubt(f"{sentence} Read the strips against it, or pass a baseline that scores lower.", False)]
     if not way > max(oracle.least, oracle.tolerance):

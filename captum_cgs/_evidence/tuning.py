@@ -11,7 +11,7 @@ AS_MUCH = 0.85  # of what the default undoes: an edit that undoes less would hid
 WINDOW = 0.25  # of the series: a running median takes out events of up to half that length
 REPEATS = 0.3  # the autocorrelation from which a usual cycle is worth a row
 FITS = 0.75  # of the median's misfit: a cycle that leaves more is chance
-STILL = 0.25  # of its usual step: a series pauses where its steps are smaller
+STILL = 0.33  # of its usual step: a series pauses where its steps are smaller
 RELATED = 0.1  # of a feature's variance: if the others leave less unexplained, their prediction is worth a row
 OFF_CENTRE = 0.08  # of a feature's swings: a smaller level is not worth a row
 

@@ -107,6 +107,15 @@ def test_a_pause_in_a_series_with_no_cycle_is_a_break():
     assert why.masked_inputs[1, 100:140].std() > 0.5
 
 
+def test_a_beat_that_is_missed_among_uneven_ones_is_a_pause():
+    peaks = (70 + 3 * noise(11)).cumsum(0) - 40
+    beats = torch.exp(-(((torch.arange(760)[:, None] - peaks) / 3) ** 2))
+    x = (beats.sum(1) - beats[:, 5] + 0.025 * noise(760))[None]
+    why = explain(lambda x: 1 - nn.functional.max_pool1d(x, 90, 1).amin((1, 2)), x)
+    assert why.strips[0].aspect == "break"
+    assert peaks[4] + 10 < why.strips[0].start < why.strips[0].stop < peaks[6] - 10
+
+
 def test_a_level_that_a_rhythm_needs_beside_it():
     x = slow_waves() + torch.tensor([[1.0], [0.0]])
     x[1, 80:160] += wave(80, 8)
