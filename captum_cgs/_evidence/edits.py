@@ -73,14 +73,15 @@ def _usual_cycles(sample: Sample, grids: list[Floats], median: Floats) -> Iterat
 def _fitting_cycles(series: Floats, periods: list[float], median: float) -> Iterator[tuple[float, Floats]]:
     """Those that fit the series better than its median does, by period. `periods` come the best first."""
     # The shortest has the nearest cycles. A multiple reaches past an event that lasts for several.
-    offered = [periods[0], periods[-1]]
-    if len(periods) < 2 and 3 * periods[0] * tuning.LEAST_PERIODS < len(series):
-        offered.append(3 * periods[0])
-    flat = _misfits(series - median)
-    for period in dict.fromkeys(offered):
-        cycle = signals.usual_cycle(series, period)
-        if (_misfits(series - cycle) < tuning.FITS * flat).any():
-            yield period, cycle
+    offered = [periods[0], shortest := periods[-1]]
+    if len(periods) < 2 and 3 * shortest * tuning.LEAST_PERIODS < len(series):
+        offered.append(3 * shortest)
+    cycles = {period: signals.usual_cycle(series, period) for period in dict.fromkeys(offered)}
+    misfits, flat = {period: _misfits(series - cycle) for period, cycle in cycles.items()}, _misfits(series - median)
+    for period, cycle in cycles.items():
+        if (misfits[period] < tuning.FITS * flat).any():
+            is_own_cycle = misfits[period][0] < tuning.FITS * misfits[shortest][0]  # as a week is, beside its days
+            yield period if is_own_cycle else shortest, cycle
 
 
 def _misfits(errors: Floats) -> Floats:

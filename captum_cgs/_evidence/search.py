@@ -59,7 +59,7 @@ class EvidenceSearch:
         self._budget = oracle.rows_left
 
     def run(self, *, masks_only: bool) -> Asking[Answer]:
-        """An answer that fails its check gets one more try, against the next best baseline."""
+        """An answer that fails its check is tried again, against the next best baselines."""
         baseline, *others = yield from propose_baselines(self.sample, self.oracle)
         answer = yield from self._answer(baseline)
         if answer.fails and self._has_rows_to_retry:
@@ -157,18 +157,17 @@ class EvidenceSearch:
         is_large = np.linalg.norm(change) > tuning.FAINT * np.linalg.norm(baseline.change)
         if not (shapes_outputs or is_large or len(change) == 1):  # in a lone output, a trend and a season may cancel
             return found
-        weights, beside = (
-            oracle.weights,
-            baseline._replace(values=raised, change=change, by_feature=None, edits=tuple(edits)),
-        )
+        weights = oracle.weights
+        beside = baseline._replace(values=raised, change=change, by_feature=None, edits=tuple(edits))
         oracle.aim(change)
         details = yield from self._find(beside, np.zeros(len(edits)))
         if aspect == "level" and len(change) > 1:
             details = yield from self._beside_lines(beside, details, "trend")
         oracle.weights = weights
         # Beside something far larger, only what has a name is worth a row.
-        least = tuning.FAINT * abs(lines[0].share), 0 if shapes_outputs else tuning.FAINT**2 * abs(lines[0].share)
-        named = [each for each in details.pieces if abs(each.share) > least[each.part is not None]]
+        faint = tuning.FAINT * abs(lines[0].share)
+        faint_part = 0 if shapes_outputs else tuning.FAINT * faint
+        named = [each for each in details.pieces if abs(each.share) > (faint if each.part is None else faint_part)]
         pieces = lines + [piece._replace(is_detail=True) for piece in named]
         return found._replace(pieces=beside_parts(sample, baseline, pieces))
 

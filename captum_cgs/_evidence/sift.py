@@ -25,19 +25,23 @@ def sift(lanes: Lanes, found: Located, spare_rows: int, *, is_additive: bool) ->
     last_row = oracle.rows_left - spare_rows
     # In a run so thin that one position cannot show, only bisection can tell what is read.
     runs = [run for run in strong if abs(run.share) > _CLEAR * oracle.tolerance * (run.stop - run.start)]
-    is_thin = len(runs) < len(strong)
-    adds_features = is_additive and len(set(lanes.lane[[run.start for run in found.runs]])) > 2
-    if runs and adds_features:  # all that it reads may be worth listing, if that is little
+    probes = [probe for run in runs for probe in _probes(lanes, run)]
+    across = []
+    if runs and is_additive and len(set(lanes.lane[[run.start for run in found.runs]])) > 2:
         own = np.flatnonzero(lanes.lane == lanes.lane[runs[0].start])
-        runs.append(Run(own[0], own[-1] + 1, runs[0].share))
-    dead = np.unique([probe for run in runs for probe in _probes(lanes, run)]).astype(int)
+        across = _probes(lanes, Run(own[0], own[-1] + 1, runs[0].share))
+    dead = np.unique(probes + across).astype(int)
     if runs:
         dead = dead[(yield from _are_dead(lanes, found.runs, dead))]
-    if len(dead) or is_thin:
+    if len(dead) or len(runs) < len(strong):
+        # A model that adds up many features, and reads little of each, has all of them sifted.
+        is_sparse = np.isin(across, dead).sum() >= 2
+        if found.is_wide and not is_sparse:  # only the strongest will be listed
+            found = found._replace(runs=found.runs[: 2 * tuning.MOST_STRIPS])
+        sifted = np.isin(lanes.lane, lanes.lane[[run.start for run in found.runs]])
         cuts = [*dead, *(dead + 1), *(end for run in found.runs for end in run[:2])]
-        sifted = np.isin(lanes.lane, lanes.lane[[run.start for run in found.runs]]) | adds_features
-        if (shares := (yield from _read_positions(lanes, sifted, cuts, last_row))) is not None:
-            return _within(lanes, found, shares, adds_features)
+        if (shares := (yield from _read_positions(lanes, sifted | is_sparse, cuts, last_row))) is not None:
+            return _within(lanes, found, shares, is_sparse)
     # Where rows were too few to bisect, the probes still hold.
     runs = [
         run._replace(start=run.start + (run.start in dead), stop=run.stop - (run.stop - 1 in dead))
@@ -126,26 +130,25 @@ def _bisect(
         at_an_end = (np.append(holes, 1) > 0) | (np.append(1, holes) > 0)
         shortest = holes[holes > np.sqrt(lengths[read].sum() / _MOST_HOLES)].min(initial=np.inf)
         could_hide = lengths[read] > shortest
-        is_split = (
-            (lengths[read] > 1) & (at_an_end | could_hide)[: len(read)] & ~oracle.are_nothing(gains[read] / _CLEAR)
-        )
+        halves_can_show = (lengths[read] > 1) & ~oracle.are_nothing(gains[read] / _CLEAR)
+        is_split = halves_can_show & (at_an_end | could_hide)[: len(read)]
         new = (ends[read] + lengths[read] // 2)[is_split]
     return shares
 
 
 def _are_read(oracle: Oracle, gains: Floats, energies: Floats, is_first: Masks) -> Masks:
-    """A stretch of spans that adds nothing is unread if it would have shown, by what its neighbours add."""
+    """A stretch that adds nothing is unread if it ends its lane, or would have shown, by what its neighbours add."""
     is_silent = oracle.are_nothing(gains)
     stretch = np.cumsum(is_first | ~is_silent | ~np.roll(is_silent, 1)) - 1
     rates = np.where(is_silent, np.inf, np.abs(gains @ oracle.weights) / energies)
-    beside = np.minimum(np.append(np.inf, rates[:-1]), np.append(rates[1:], np.inf))
+    before, after = np.where(is_first, np.nan, np.roll(rates, 1)), np.roll(np.where(is_first, np.nan, rates), -1)
     firsts = np.flatnonzero(np.diff(stretch, prepend=-1))
-    least = np.minimum.reduceat(beside, firsts)
+    least = np.minimum.reduceat(np.minimum(before, after), firsts)
     is_faint = least * np.bincount(stretch, energies) < _CLEAR * oracle.tolerance
     return ~oracle.are_nothing(np.add.reduceat(gains, firsts))[stretch] | is_faint[stretch]
 
 
-def _within(lanes: Lanes, found: Located, shares: Floats, adds_features: bool) -> Located:
+def _within(lanes: Lanes, found: Located, shares: Floats, is_sparse: bool) -> Located:
     """With the runs cut down to what is read; or else with each stretch that is read.
 
     That is so where runs have holes, and where a model adds up more stretches than the strongest runs can hold.
@@ -154,13 +157,13 @@ def _within(lanes: Lanes, found: Located, shares: Floats, adds_features: bool) -
     signs = np.zeros(len(lanes))
     for run in found.runs:
         signs[run.start : run.stop] = np.sign(run.share)
-    # A lane can seem unread as a whole where two others do its work, though the regression saw it count.
+    # A lane keeps its runs if it seems unread as a whole, as where two others do its work.
     is_hidden = (np.bincount(lanes.lane, is_read) == 0)[lanes.lane] & (signs != 0)
     is_read, gains = is_read | is_hidden, np.where(is_hidden, found.shares, gains)
     linked = lanes.linked & is_read & np.roll(is_read, 1)
     cut = best_runs(signs * is_read, 0 * gains, 0 * gains, linked)
     held = sum(sorted(abs(gains[start:stop].sum()) for start, stop in cut)[-tuning.MOST_STRIPS :])
-    is_complete = adds_features and is_read.mean() < 2 / 3 and held < tuning.HELD * np.abs(gains).sum()
+    is_complete = is_sparse and is_read.mean() < 2 / 3 and held < tuning.HELD * np.abs(gains).sum()
     if is_complete or len(cut) > len(found.runs):
         cut = best_runs(gains, 0 * gains, np.full(len(lanes), tuning.EDGE * np.abs(gains[is_read]).mean()), linked)
     else:

@@ -90,6 +90,13 @@ def test_a_model_that_adds_up_a_moment_of_many_features_gets_it_in_all(aspects):
     assert f1(why.mask, truth) > 0.95
 
 
+def test_many_features_that_are_read_nearly_throughout_are_not_all_sifted():
+    is_read = torch.arange(200) >= 20
+    why = explain(lambda x: (x.square() * is_read).sum((1, 2)), noise(1, 100, 200))
+    assert not why.mask[:, :20].any()
+    assert why.rows < 1600
+
+
 def test_a_sharp_event_in_many_features_is_not_widened():
     x, truth = with_events((20, 60), *((feature, 30, 34) for feature in range(0, 16, 2)))
     assert f1(explain(lambda x: (x + 0.3).relu().square().sum((1, 2)).sqrt(), x).mask, truth) > 0.85

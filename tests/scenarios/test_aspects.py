@@ -90,6 +90,15 @@ def test_a_missed_beat_is_a_break_in_the_usual_cycle():
     assert why.masked_inputs[0, 125] == pytest.approx(3, abs=0.3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_break_names_the_cycle_and_no_multiple_of_it(seed):
+    beats = 3 * wave(300, 25.4).relu() ** 2
+    x = (beats + 0.08 * noise(300, seed=seed))[None]
+    x[0, 127:140] -= beats[127:140]
+    why = explain(lambda x: 3 - nn.functional.avg_pool1d(x, 25, 1).amin((1, 2)) * 4, x)
+    assert (why.strips[0].aspect, why.strips[0].period) == ("break", pytest.approx(25.4, rel=0.05))
+
+
 def test_a_stuck_sensor_is_a_break_in_the_usual_cycle():
     x = torch.stack([wave(240, 16), wave(240, 16, 1)]) + 0.03 * noise(2, 240)
     x[1, 100:140] = x[1, 100]
