@@ -62,10 +62,12 @@ class EvidenceSearch:
         """An answer that fails its check is tried again, against the next best baselines."""
         baseline, *others = yield from propose_baselines(self.sample, self.oracle)
         answer = yield from self._answer(baseline)
-        if answer.fails and self._has_rows_to_retry:
-            others = (yield from without_pauses(self.sample, Goal(self.oracle), baseline.draws)) + others
-            for other in others:
-                if answer.fails and self._has_rows_to_retry and self._is_worth_a_try(other, baseline):
+        if answer.fails and self._has_room:
+            # A search that ran to its end, as on wide evidence, would do no better against another plain edit.
+            ran_to_its_end = self._budget - self.oracle.rows_left >= 2 * self.settings.pairs
+            filled = yield from without_pauses(self.sample, Goal(self.oracle), baseline.draws)
+            for other in filled + ([] if ran_to_its_end else others):
+                if answer.fails and self._has_room and self._is_worth_a_try(other, baseline):
                     second = yield from self._answer(other)
                     answer = second if second.weighed.strips and not second.doubts else answer
         self.oracle.weights = answer.weights
@@ -75,10 +77,9 @@ class EvidenceSearch:
         return answer._replace(interplay=interplay, totals=(yield from answer.scales.totals(self._features(answer))))
 
     @property
-    def _has_rows_to_retry(self) -> bool:
-        """A search that ran to its end, as on wide evidence, would do no better against another baseline."""
-        left, one_search = self.oracle.rows_left, 2 * self.settings.pairs
-        return self._budget - left < one_search <= left
+    def _has_room(self) -> bool:
+        """For another whole search."""
+        return self.oracle.rows_left >= 2 * self.settings.pairs
 
     def _is_worth_a_try(self, other: Baseline, failed: Baseline) -> bool:
         """Not if it is the same, or is stranger than the sample where the first was not."""
@@ -146,7 +147,7 @@ class EvidenceSearch:
         """A level that passes through to the output, as in a forecast, dwarfs a trend, and that a season."""
         sample, oracle = self.sample, self.oracle
         lines = [piece for piece in found.pieces if piece.aspect == aspect and piece.part is not None]
-        has_room = oracle.rows_left >= 2 * self.settings.pairs and len(found.pieces) < tuning.MOST_STRIPS
+        has_room = self._has_room and len(found.pieces) < tuning.MOST_STRIPS
         if oracle.is_log_odds or not lines or lines[0] is not found.pieces[0] or not has_room:
             return found
         raised, edits = baseline.values + parts_of(sample, lines), list(baseline.edits)
