@@ -42,7 +42,8 @@ def outline(lanes: Lanes, starts: Indices, fit: Fit, smooth: Floats, grain: Floa
         runs = [Run(start, stop, sums[stop] - sums[start]) for start, stop in best_runs(shares, costs, edges, linked)]
         return sorted(runs, key=lambda run: -max(run.share, -run.share / 2))
 
-    runs = runs_at(prices, means * edges)
+    # Evidence of one cell may be too small to pay for its two ends.
+    runs = runs_at(prices, means * edges) or runs_at(prices, 0 * edges)[:1]
     faint = tuning.FAINT * abs(runs[0].share) if runs else 0
     runs = [run for run in runs if abs(run.share) > faint / (3 if is_static[run.start] else 1)]
     features = lanes.sample.units.space.feature[lanes.unit[starts[[run.start for run in runs if run.share > 0]]]]
