@@ -32,7 +32,11 @@ class Features(NamedTuple):
             return self
         strengths = np.where(lost > 0, np.maximum(lost, self.shares), self.shares)
         read = np.union1d(self.read, np.flatnonzero(lost))
-        return self._replace(strengths=strengths, read=read[np.argsort(-np.abs(strengths[read]), kind="stable")])
+        return self._replace(strengths=strengths, read=_strongest_first(read, strengths))
+
+
+def _strongest_first(features: Indices, strengths: Floats) -> Indices:
+    return features[np.argsort(-np.abs(strengths[features]), kind="stable")]
 
 
 def in_groups(features: Indices, count: int, rows_left: int) -> Masks:
@@ -94,5 +98,4 @@ def measure_features(
         if not oracle.are_nothing(changes).all():
             share = np.nan_to_num((changes[1] - changes[0]) @ oracle.weights / 2)
             shares[ignored], is_read[ignored], is_resolved = share / len(ignored), True, False
-    read = np.flatnonzero(is_read)
-    return Features(shares, shares, read[np.argsort(-np.abs(shares[read]), kind="stable")], is_additive, is_resolved)
+    return Features(shares, shares, _strongest_first(np.flatnonzero(is_read), shares), is_additive, is_resolved)

@@ -37,10 +37,9 @@ def list_strips(lanes: Lanes, baseline: Baseline, found: Located) -> list[Piece]
     """The strongest first."""
     pieces = [_described(lanes, baseline, run) for run in _fitted(lanes, found.runs, found.shares)]
     pieces = beside_parts(lanes.sample, baseline, _strongest(_joined(pieces), None))
-    if pieces and not found.is_wide:
-        pieces = [piece for piece in pieces if not _is_background(lanes.sample, piece, pieces[0])]
     if found.is_wide:
         return sorted(pieces, key=lambda piece: -abs(piece.share))[: tuning.MOST_STRIPS]
+    pieces = [piece for piece in pieces if not _is_background(lanes.sample, piece, pieces[0])]
     return _strongest(pieces, tuning.MOST_STRIPS if lanes.sample.aspects and found.noise > tuning.EXACT else None)
 
 
